@@ -1,0 +1,32 @@
+"""Embeddings and classifiers for circular DNA. Names load on first use, so that importing the package is instant."""
+
+from importlib import import_module
+from typing import Any
+
+_MODULES = {
+    "BiMambaConfig": "configuration_eccdnamamba",
+    "BiMambaModel": "modeling_eccdnamamba",
+    "BiMambaForMaskedLM": "modeling_eccdnamamba",
+    "BiMambaForSequenceClassification": "modeling_eccdnamamba",
+    "EccDNATokenizer": "tokenization_eccdnamamba",
+    "Circle": "io",
+    "InputError": "errors",
+    "read_circles": "io",
+    "extract": "io.extraction",
+    "controls": "data.pseudo_circles",
+    "embed": "inference",
+    "predict": "inference",
+    "pretrain": "training.pretraining",
+    "finetune": "training.finetuning",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

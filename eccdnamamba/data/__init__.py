@@ -1,0 +1,1 @@
+"""From circles to data sets and batches."""
