@@ -1,0 +1,37 @@
+"""The reader's flags, which every command that takes circles shares."""
+
+import argparse
+import re
+from decimal import Decimal
+
+from ..io.options import CONVENTIONS, DEFAULT_MAX_LENGTH, FORMATS
+
+_UNITS = {"": 1, "k": 1_000, "m": 1_000_000}
+
+
+def bases(text: str) -> int:
+    """A length such as `200000`, `200kb` or `1.5Mb`."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([km]?)(?:bp?)?", re.sub(r"[,_](?=\d{3})", "", text.strip().lower()))
+    if not match or (length := Decimal(match[1]) * _UNITS[match[2]]) % 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a length such as 5000, 200kb or 10Mb")
+    return int(length)
+
+
+def add_input_options(parser: argparse.ArgumentParser, *, labelled: bool = False, limited: bool = True) -> None:
+    """Add a flag for each field of `ReadOptions`. `limited` says that the command has the default length limit."""
+    add = parser.add_argument_group("reading the input").add_argument
+    add("--genome", metavar="FASTA", help="the reference, for inputs that hold coordinates")
+    add("--format", choices=FORMATS, metavar="NAME", help=f"one of {', '.join(FORMATS)} (default: by content)")
+    add("--coordinates", choices=list(CONVENTIONS), help="how positions count (default: the format's own way)")
+    for role in ("id", "sequence", "chrom", "start", "end"):
+        add(f"--{role}-column", metavar="NAME", help=f"a table's {role} column (default: by its usual names)")
+    add("--sheet", metavar="NAME", help="a workbook's sheet (default: the first that holds circles)")
+    add("--where", action="append", metavar="COLUMN=VALUE", help="read only these rows of a table; may be repeated")
+    limit = f"skip and list circles longer than this (default: {DEFAULT_MAX_LENGTH // 1_000_000}Mb)"
+    add("--max-length", type=bases, metavar="BP", help=limit if limited else "leave out circles longer than this")
+    if labelled:
+        add = parser.add_argument_group("labels").add_argument
+        add("--label-column", metavar="NAME", help="the column of labels (default: label, class or the like)")
+        add("--labels", metavar="TABLE", help="take labels from this table, joined by id")
+        add("--label-by-file", action="store_true", default=None, help="each file is one class, named after the file")
+        add("--group-by", metavar="NAME", help="keep each value in one split: a column such as sample, chrom, or file")

@@ -1,0 +1,161 @@
+"""Delimited text, workbooks, Parquet and data sets as rows of text, from the header on."""
+
+import csv
+import logging
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+from ..errors import InputError
+from .cells import cell_text
+from .streams import HEAD_ROWS, Container, Text
+
+log = logging.getLogger(__name__)
+
+Row = tuple[int, list[str]]  # its line, and its cells
+# Given the first rows: how well they fit what the caller looks for (0: not at all), and the index of the row to start at.
+Judge = Callable[[list[Row]], tuple[int, int]]
+
+_EXCEL_CELL = 32_767
+
+
+@dataclass
+class Table:
+    name: str
+    head: list[Row]
+    rows: Iterator[Row]  # all of them, the head included
+
+
+def open_table(stream: Text | Container, judge: Judge, sheet: str | None = None) -> Table:
+    """The rows under the separator, or of the sheet, that `judge` likes best."""
+    if isinstance(stream, Text):
+        return _table(stream.name, _text_rows(stream, _delimiter(stream, judge)))
+    if stream.kind == "parquet":
+        return _table(stream.name, _parquet_rows(stream))
+    return _best_sheet(stream, judge, sheet)
+
+
+def dataset_table(name: str, dataset: Any) -> Table:
+    """A `datasets` object. Class labels are given by name."""
+
+    def rows() -> Iterator[Row]:
+        names = {key: feature.names for key, feature in (dataset.features or {}).items() if hasattr(feature, "int2str")}
+        for number, record in enumerate(dataset.with_format(None), 1):
+            if number == 1:
+                yield 0, list(record)
+            for key in names:
+                record[key] = None if record[key] in (None, -1) else names[key][record[key]]
+            yield number, [cell_text(value) for value in record.values()]
+
+    return _table(name, rows())
+
+
+def _table(name: str, rows: Iterator[Row]) -> Table:
+    head = list(islice(rows, HEAD_ROWS))
+    return Table(name, head, chain(head, rows))
+
+
+def _split(lines: Iterable[str], delimiter: str, *, strict: bool) -> Any:
+    csv.field_size_limit(2**31 - 1)
+    if delimiter == " ":
+        lines = (" ".join(line.split()) for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _filled(rows: Iterable[Row]) -> Iterator[Row]:
+    return (row for row in rows if any(map(str.strip, row[1])))
+
+
+def _delimiter(text: Text, judge: Judge) -> str:
+    sample = [line[:20_000] for line in text.head]
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        head = list(_filled(enumerate(_split(sample, delimiter, strict=False), 1)))
+        # Words of a title, or of a column's name, look like columns too: spaces separate only if nothing else fits.
+        score, start = judge(head)
+        if delimiter == " ":
+            return (score if score and len(head[start][1]) == len(head[-1][1]) else 0), 0
+        return score, min((len(cells) for _, cells in head[start : start + 2]), default=0)
+
+    return max("\t,;| ", key=fit)
+
+
+def _text_rows(text: Text, delimiter: str) -> Iterator[Row]:
+    last = ""
+
+    def lines() -> Iterator[str]:
+        nonlocal last
+        for last in text.lines:
+            yield last
+
+    reader = _split(lines(), delimiter, strict=delimiter != "\t")
+    line = width = 0
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                if len(cells) < width and not last.endswith("\n") and not last.startswith("#"):
+                    raise InputError(f"{text.name}, line {line + 1}: the file ends in mid-row; is it truncated?")
+                if reader.line_num > line + 1 and any("\n" in cell and "\t" in cell for cell in cells):
+                    raise csv.Error("it runs over the next rows")
+                width = len(cells)
+                yield line + 1, cells
+            line = reader.line_num
+    except csv.Error as error:
+        raise InputError(f"{text.name}, line {line + 1}: a quotation mark is out of place ({error})") from None
+
+
+@contextmanager
+def _damage(stream: Container) -> Iterator[None]:
+    """The libraries raise a dozen kinds of error for a broken file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{stream.name}: not a readable {stream.kind} file; is it truncated? ({error})") from None
+
+
+def _parquet_rows(stream: Container) -> Iterator[Row]:
+    import pyarrow.parquet as pq
+
+    with _damage(stream):
+        file = pq.ParquetFile(stream.handle, buffer_size=1 << 20, pre_buffer=False)
+        yield 0, file.schema_arrow.names
+        batches = file.iter_batches(1024, use_threads=False)
+        records = chain.from_iterable(zip(*(column.to_pylist() for column in batch), strict=True) for batch in batches)
+        yield from _filled(enumerate(([cell_text(value) for value in record] for record in records), 1))
+
+
+def _best_sheet(stream: Container, judge: Judge, wanted: str | None) -> Table:
+    import openpyxl
+
+    with _damage(stream), warnings.catch_warnings(action="ignore"):  # about styles, which are not read
+        sheets = openpyxl.load_workbook(stream.handle, read_only=True, data_only=True).worksheets
+    titles = ", ".join(sheet.title for sheet in sheets)
+    if wanted is not None:
+        sheets = [sheet for sheet in sheets if sheet.title.strip().casefold() == wanted.strip().casefold()]
+    else:
+        sheets = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+    if not sheets:
+        raise InputError(f"{stream.name}: no sheet {wanted!r}; the sheets are: {titles}")
+    tables = {sheet.title: _table(stream.name, _filled(_sheet_rows(stream, sheet))) for sheet in sheets}
+    fitting = [title for title, table in tables.items() if judge(table.head)[0]]
+    if len(fitting) > 1:
+        log.warning(f"{stream.name}: reading sheet {fitting[0]!r}, and not {', '.join(fitting[1:])}; --sheet chooses")
+    return tables[fitting[0] if fitting else sheets[0].title]
+
+
+def _sheet_rows(stream: Container, sheet: Any) -> Iterator[Row]:
+    with _damage(stream):
+        sheet.reset_dimensions()  # some programs record a wrong size, which would hide rows
+        for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+            cells = [cell_text(value) for value in values]
+            if any(len(cell) == _EXCEL_CELL and cell.isalpha() for cell in cells):
+                raise InputError(
+                    f"{stream.name}, line {line}: a sequence fills Excel's {_EXCEL_CELL:,} characters a cell, "
+                    "so it was probably cut short; give it as FASTA or as coordinates"
+                )
+            yield line, cells

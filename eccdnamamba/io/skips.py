@@ -1,0 +1,89 @@
+"""The account of rows that could not become circles."""
+
+import csv
+import logging
+import tempfile
+from collections import Counter
+from enum import Enum
+from pathlib import Path
+from typing import IO, NamedTuple, Self
+
+from .options import StrPath
+from .writers import write_table
+
+log = logging.getLogger(__name__)
+
+SKIPPED_SUFFIX = ".skipped.tsv"
+
+
+class Reason(Enum):
+    """Why a row is skipped, and what is likely wrong when it happens to most of a file."""
+
+    PAST_END = "past the chromosome's end", "is --genome the assembly that the circles were called on?"
+    UNKNOWN_CONTIG = "unknown contig", "is --genome the whole assembly that the circles were called on?"
+    ALL_N = "all N", "is the sequence masked, or --genome the wrong assembly?"
+    EMPTY = "empty", "are the right columns being read?"
+    BAD_COORDINATES = "bad coordinates", "are the format and the columns right?"
+    LINEAR = "a linear path", "no cycle was reconstructed"
+    TOO_LONG = "over the length limit", "raise --max-length to read them"
+
+    def __init__(self, text: str, advice: str) -> None:
+        self.text = text
+        self.advice = advice
+
+
+class Problem(NamedTuple):
+    reason: Reason
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.reason.text}: {self.detail}" if self.detail else self.reason.text
+
+
+class SkipLog:
+    """Collects skipped rows on disk. A clean exit logs their count, and lists them in `<output>.skipped.tsv`."""
+
+    def __init__(self, output: StrPath | None = None) -> None:
+        self.path = None if output is None else Path(f"{Path(output).resolve()}{SKIPPED_SUFFIX}")
+        self.reasons: Counter[Reason] = Counter()
+        self._first: list[str] = []
+        self._spool: IO[str] | None = None
+
+    @property
+    def count(self) -> int:
+        return self.reasons.total()
+
+    def add(self, file: str, line: int, name: str, problem: Problem) -> None:
+        self.reasons[problem.reason] += 1
+        if len(self._first) < 3:
+            self._first.append(f"{name} ({file}:{line}, {problem})")
+        if self.path is not None:
+            if self._spool is None:
+                self._spool = tempfile.TemporaryFile("w+", encoding="utf-8", newline="")  # noqa: SIM115
+            csv.writer(self._spool).writerow([file, line, name, problem])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        try:
+            if error is None or error is GeneratorExit:
+                self._report()
+        finally:
+            if self._spool is not None:
+                self._spool.close()
+
+    def _report(self) -> None:
+        if not self.count:
+            if self.path is not None:
+                self.path.unlink(missing_ok=True)
+            return
+        where = f"first: {'; '.join(self._first)}"
+        if self.path is not None and self._spool is not None:
+            self._spool.seek(0)
+            write_table(self.path, ("file", "line", "id", "reason"), csv.reader(self._spool))
+            where = f"listed in {self.path}"
+        counts = ", ".join(f"{count:,} {reason.text}" for reason, count in self.reasons.most_common())
+        log.warning(f"Skipped {self.count:,} record{'s' * (self.count > 1)} ({counts}); {where}")
+        if self.reasons[Reason.PAST_END]:
+            log.warning(f"Some circles end beyond their chromosome: {Reason.PAST_END.advice}")
