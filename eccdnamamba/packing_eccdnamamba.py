@@ -1,0 +1,1 @@
+../packing_eccdnamamba.py

@@ -1,0 +1,1 @@
+../simd_eccdnamamba.py

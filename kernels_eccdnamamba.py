@@ -1,0 +1,296 @@
+"""numba kernels for the convolution, the scan and the norm, forward and backward.
+
+Arrays are float32 with contiguous rows, and widths are multiples of `LANES`. An array with no rows stands for an
+absent one. Each sum has a fixed order, so results do not depend on the number of threads. The public functions are
+only the parallel loops; `fused_eccdnamamba.py` compiles them on first use.
+"""
+
+import numpy as np
+
+from .simd_eccdnamamba import LANES, Vector, item, load, sigmoid, splat, store, total
+
+try:  # transformers would otherwise make numba a requirement of the Hub files
+    from numba import njit, prange
+except ImportError:  # the caller falls back to plain torch
+    raise
+
+Array = np.ndarray
+BLOCK = 64  # tokens in a unit of work, and between the scan's saved states
+
+inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inlined = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, _nrt=False)
+
+
+@inlined
+def _add(array: Array, row: int, column: int, value: Vector) -> None:
+    store(array, row, column, load(array, row, column) + value)
+
+
+@inlined
+def _dot(a: Array, b: Array, row: int) -> float:
+    sums = splat(0)
+    for j in range(0, a.shape[1], LANES):
+        sums += load(a, row, j) * load(b, row, j)
+    return total(sums)
+
+
+@inlined
+def _silu_slope(x: Vector, sigmoid_x: Vector) -> Vector:
+    return sigmoid_x * (1 + x * (1 - sigmoid_x))
+
+
+# The convolution. Each thread takes the channels from `cuts[part]` to `cuts[part + 1]`. `lags` is (K - 1, ..., 0); as
+# a tuple, its length is known at compile time. taps: (K + 1, channels), the bias last. history: (R * (K - 1), channels).
+
+
+@inlined
+def _filtered(x: Array, taps: Array, lags: tuple, history: Array, row: int, start: int, t: int, c: int) -> Vector:
+    value = load(taps, len(lags), c)
+    for k in range(len(lags)):
+        source = t - lags[k]
+        if source >= start:
+            value += load(taps, k, c) * load(x, source, c)
+        elif len(history):
+            value += load(taps, k, c) * load(history, (row + 1) * lags[0] + source - start, c)
+    return value
+
+
+def convolve_forward(x: Array, taps: Array, lags: tuple, history: Array, offsets: Array, cuts: Array, y: Array) -> None:
+    for part in prange(len(cuts) - 1):
+        low, high = cuts[part], cuts[part + 1]
+        for row in range(len(offsets) - 1):
+            start = offsets[row]
+            for t in range(start, offsets[row + 1]):
+                for c in range(low, high, LANES):
+                    value = _filtered(x, taps, lags, history, row, start, t, c)
+                    store(y, t, c, value * sigmoid(value))
+
+
+def convolve_backward(
+    x: Array,
+    taps: Array,
+    lags: tuple,
+    history: Array,
+    offsets: Array,
+    cuts: Array,
+    dy: Array,
+    dx: Array,
+    dtaps: Array,
+    dhistory: Array,
+) -> None:
+    for part in prange(len(cuts) - 1):
+        low, high = cuts[part], cuts[part + 1]
+        for row in range(len(offsets) - 1):
+            start = offsets[row]
+            for t in range(start, offsets[row + 1]):
+                for c in range(low, high, LANES):
+                    value = _filtered(x, taps, lags, history, row, start, t, c)
+                    dvalue = load(dy, t, c) * _silu_slope(value, sigmoid(value))
+                    _add(dtaps, len(lags), c, dvalue)
+                    store(dx, t, c, splat(0))
+                    for k in range(len(lags)):
+                        source = t - lags[k]
+                        if source >= start:
+                            _add(dtaps, k, c, dvalue * load(x, source, c))
+                            _add(dx, source, c, dvalue * load(taps, k, c))
+                        elif len(history):
+                            source += (row + 1) * lags[0] - start
+                            _add(dtaps, k, c, dvalue * load(history, source, c))
+                            _add(dhistory, source, c, dvalue * load(taps, k, c))
+
+
+# The scan. Each task is one head of one row. x, y: (T, H * P). dt, decay: (T, H). States: (R, H, P, N).
+
+
+@inner
+def _recur(
+    S: Array, decay: Array, gain: Array, keys: Array, values: Array, queries: Array, out: Array, first: int, last: int
+) -> None:
+    """For t from `first` to `last`, up or down: `S = decay[t] S + gain[t] keys[t] values[t]ᵀ; out[t] = queries[t] S`.
+
+    The scan is this once, and its gradients are this three more times with the roles exchanged.
+    """
+    step = 1 if last >= first else -1
+    count = (last - first) * step + 1
+    one, zero = np.float32(1), np.float32(0)
+    for done in range(0, count, 4):
+        # Four steps for each pass over S. A step past the end leaves S alone, and repeats the last output.
+        left = count - done
+        t0 = first + done * step
+        t1, t2, t3 = t0 + min(1, left - 1) * step, t0 + min(2, left - 1) * step, t0 + min(3, left - 1) * step
+        a0, g0 = item(decay, t0, 0), item(gain, t0, 0)
+        a1, g1 = (item(decay, t1, 0), item(gain, t1, 0)) if left > 1 else (one, zero)
+        a2, g2 = (item(decay, t2, 0), item(gain, t2, 0)) if left > 2 else (one, zero)
+        a3, g3 = (item(decay, t3, 0), item(gain, t3, 0)) if left > 3 else (one, zero)
+        for j in range(0, S.shape[1], LANES):
+            v0, v1 = g0 * load(values, t0, j), g1 * load(values, t1, j)
+            v2, v3 = g2 * load(values, t2, j), g3 * load(values, t3, j)
+            y0 = y1 = y2 = y3 = splat(0)
+            for i in range(S.shape[0]):
+                s = a0 * load(S, i, j) + item(keys, t0, i) * v0
+                y0 += item(queries, t0, i) * s
+                s = a1 * s + item(keys, t1, i) * v1
+                y1 += item(queries, t1, i) * s
+                s = a2 * s + item(keys, t2, i) * v2
+                y2 += item(queries, t2, i) * s
+                s = a3 * s + item(keys, t3, i) * v3
+                y3 += item(queries, t3, i) * s
+                store(S, i, j, s)
+            store(out, t0, j, y0)
+            store(out, t1, j, y1)
+            store(out, t2, j, y2)
+            store(out, t3, j, y3)
+        if done % BLOCK == BLOCK - 4:
+            # Round a state that has faded away to zero, or it would stay among the slow denormal numbers.
+            for i in range(S.shape[0]):
+                for j in range(0, S.shape[1], LANES):
+                    store(S, i, j, load(S, i, j) + 1e-20 - 1e-20)
+
+
+@inner
+def _copy(target: Array, source: Array) -> None:
+    for i in range(source.shape[0]):
+        for j in range(source.shape[1]):
+            target[i, j] = source[i, j]
+
+
+@inner
+def _buffer(rows: int, columns: int) -> Array:
+    """Zeros that start on a cache line."""
+    memory = np.empty((rows + 1, columns), np.float32)
+    skip = -np.intp(memory.ctypes.data) % 64 // 4
+    aligned = memory.ravel()[skip : skip + rows * columns].reshape(rows, columns)
+    for i in range(rows):
+        for j in range(0, columns, LANES):
+            store(aligned, i, j, splat(0))
+    return aligned
+
+
+@inner
+def _state(states: Array, row: int, head: int, transposed: bool) -> Array:
+    """A working copy of one state: (P, N), or (N, P) if `transposed`."""
+    P, N = states.shape[2:]
+    S = _buffer(N, P) if transposed else _buffer(P, N)
+    if len(states):
+        _copy(S, states[row, head].T if transposed else states[row, head])
+    return S
+
+
+@inner
+def _head(array: Array, head: int, heads: int) -> Array:
+    width = array.shape[1] // heads
+    return array[:, head * width : (head + 1) * width]
+
+
+def scan_forward(
+    x: Array, dt: Array, decay: Array, B: Array, C: Array, D: Array, initial: Array, offsets: Array, y: Array,
+    final: Array,
+) -> None:  # fmt: skip
+    rows, H = len(offsets) - 1, len(D)
+    for task in prange(H * rows):
+        h, row = divmod(np.intp(task), rows)
+        start, end = offsets[row], offsets[row + 1]
+        xs, ys, S = _head(x, h, H), _head(y, h, H), _state(initial, row, h, True)
+        for low in range(start, end, BLOCK):
+            high = min(low + BLOCK, end)
+            _recur(S, _head(decay, h, H), _head(dt, h, H), B, xs, C, ys, low, high - 1)
+            for t in range(low, high):
+                for j in range(0, xs.shape[1], LANES):
+                    _add(ys, t, j, D[h] * load(xs, t, j))
+        if len(final):
+            _copy(final[row, h], S.T)
+
+
+def scan_backward(
+    x: Array, dt: Array, decay: Array, B: Array, C: Array, D: Array, initial: Array, offsets: Array,
+    following: Array, ones: Array, dy: Array, dfinal: Array,
+    dx: Array, ddt: Array, dlog_decay: Array, dB: Array, dC: Array, dD: Array, dinitial: Array,
+) -> None:  # fmt: skip
+    """`following[t]` is `decay[t + 1]`, and 1 at a row's end. dB, dC: (T, H * N) and dD: (R, H), still to be summed."""
+    rows, H = len(offsets) - 1, len(D)
+    P, N = initial.shape[2:]
+    for task in prange(H * rows):
+        h, row = divmod(np.intp(task), rows)
+        start, end = offsets[row], offsets[row + 1]
+        xs, dys, dxs, dBs, dCs = _head(x, h, H), _head(dy, h, H), _head(dx, h, H), _head(dB, h, H), _head(dC, h, H)
+        after, blocks = _head(following, h, H), (end - start + BLOCK - 1) // BLOCK
+
+        # 1. The states again, read with dy, give dC. Keep the one at the end of each block.
+        S, saved = _state(initial, row, h, False), _buffer(blocks * P, N)
+        for block in range(blocks):
+            low = start + block * BLOCK
+            _recur(S, _head(decay, h, H), _head(dt, h, H), xs, B, dys, dCs, low, min(low + BLOCK, end) - 1)
+            _copy(saved[block * P : (block + 1) * P], S)
+
+        # 2. The states' gradient G runs backwards. Read with x it gives dB; transposed and read with B, dx.
+        G, GT = _state(dfinal, row, h, False), _state(dfinal, row, h, True)
+        dskip = splat(0)
+        for block in range(blocks - 1, -1, -1):
+            low = start + block * BLOCK
+            high = min(low + BLOCK, end)
+            # 3. dlog_decay is a running sum of terms that nearly cancel, so each block restarts it from its exact value.
+            running, S = 0.0, saved[block * P : (block + 1) * P]
+            for p in range(P):
+                running += _dot(G, S, p) * item(after, high - 1, 0)
+            _recur(G, after, ones, dys, C, xs, dBs, high - 1, low)
+            _recur(GT, after, ones, C, dys, B, dxs, high - 1, low)
+            for t in range(high - 1, low - 1, -1):
+                step, dstep = item(dt, t, h), _dot(dxs, xs, t)
+                running += _dot(C, dCs, t) - step * dstep
+                ddt[t, h], dlog_decay[t, h] = dstep, running
+                for j in range(0, P, LANES):
+                    dskip += load(dys, t, j) * load(xs, t, j)
+                    store(dxs, t, j, step * load(dxs, t, j) + D[h] * load(dys, t, j))
+                for j in range(0, N, LANES):
+                    store(dBs, t, j, step * load(dBs, t, j))
+        dD[row, h] = total(dskip)
+        if len(dinitial):
+            for p in range(P):
+                for j in range(0, N, LANES):
+                    store(dinitial[row, h], p, j, item(decay, start, h) * load(G, p, j))
+
+
+# RMSNorm of `x * silu(gate)`, or of `x`. Each task is a block of tokens. weight: (1, width). scale: (T,), 1 / RMS.
+
+
+def norm_forward(x: Array, gate: Array, weight: Array, eps: float, y: Array, scale: Array) -> None:
+    tokens, width = x.shape
+    for block in prange((tokens + BLOCK - 1) // BLOCK):
+        for t in range(block * BLOCK, min(tokens, (block + 1) * BLOCK)):
+            squares = splat(0)
+            for j in range(0, width, LANES):
+                value = load(x, t, j)
+                if len(gate):
+                    value = value * load(gate, t, j) * sigmoid(load(gate, t, j))
+                squares += value * value
+                store(y, t, j, value * load(weight, 0, j))
+            scale[t] = 1 / np.sqrt(total(squares) / width + eps)
+            for j in range(0, width, LANES):
+                store(y, t, j, load(y, t, j) * scale[t])
+
+
+def norm_backward(
+    x: Array, gate: Array, weight: Array, scale: Array, dy: Array, dx: Array, dgate: Array, dweight: Array
+) -> None:
+    """dweight: (blocks, width), still to be summed."""
+    tokens, width = x.shape
+    for block in prange(len(dweight)):
+        for t in range(block * BLOCK, min(tokens, (block + 1) * BLOCK)):
+            products, factor = splat(0), scale[t]
+            for j in range(0, width, LANES):
+                normed = load(x, t, j) * factor
+                if len(gate):
+                    opening = sigmoid(load(gate, t, j))
+                    store(dgate, t, j, opening)  # kept, like `normed`, for the second pass
+                    normed = normed * load(gate, t, j) * opening
+                store(dx, t, j, normed)
+                _add(dweight, block, j, load(dy, t, j) * normed)
+                products += load(dy, t, j) * load(weight, 0, j) * normed
+            mean = total(products) / np.float32(width)
+            for j in range(0, width, LANES):
+                dvalue = factor * (load(dy, t, j) * load(weight, 0, j) - mean * load(dx, t, j))
+                if len(gate):
+                    z, opening = load(gate, t, j), load(dgate, t, j)
+                    store(dgate, t, j, dvalue * load(x, t, j) * _silu_slope(z, opening))
+                    dvalue = dvalue * z * opening
+                store(dx, t, j, dvalue)

@@ -1,0 +1,142 @@
+"""One Mamba-2 stack, working tile by tile. Parameters have the names and layout of transformers' Mamba2."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers.modeling_layers import GradientCheckpointingLayer
+
+from .configuration_eccdnamamba import BiMambaConfig
+from .packing_eccdnamamba import Tile
+from .scan_eccdnamamba import Backend, at_least_float32
+
+_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+_ROW_STEP = 64
+
+
+class Projection(nn.Linear):
+    """A linear layer that, for many rows on an x86 CPU, runs as a 1x1 convolution.
+
+    torch gives that to oneDNN, which is twice as fast as its default BLAS on AMD processors. oneDNN builds and keeps
+    code for each shape that it meets, so the rows are filled up to one of a few counts.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (_ONEDNN and x.is_cpu and x.ndim == 2 and len(x) >= 2 * _ROW_STEP and x.dtype != torch.float64):
+            return super().forward(x)
+        rows = len(x)
+        filling = -rows % _ROW_STEP
+        if filling:
+            x = torch.cat([x, x.new_zeros(filling, self.in_features)])
+        # Channels last, so nothing is copied; on one thread torch uses oneDNN only from a batch of 16.
+        images = x.reshape(16, -1, 1, self.in_features).permute(0, 3, 1, 2)
+        y = F.conv2d(images, self.weight[:, :, None, None], self.bias).permute(0, 2, 3, 1).flatten(0, 2)
+        return y[:rows] if filling else y
+
+
+class ResidualProjection(Projection):
+    """A projection into the residual stream. It starts smaller in a deeper stack."""
+
+
+class RMSNorm(nn.Module):
+    def __init__(self, width: int, eps: float) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(width))
+        self.eps = eps
+
+    def forward(self, x: Tensor, backend: Backend, gate: Tensor | None = None) -> Tensor:
+        return backend.norm(x, self.weight, self.eps, gate)
+
+
+class Mixer(nn.Module):
+    """The Mamba-2 mixer, with one group. `history` and `state` carry a long row from one tile to the next."""
+
+    def __init__(self, config: BiMambaConfig) -> None:
+        super().__init__()
+        inner, heads, channels = config.inner_size, config.num_heads, config.inner_size + 2 * config.state_size
+        self.projected_sizes = [inner, channels, heads]
+        self.convolved_sizes = [inner, config.state_size, config.state_size]
+        self.in_proj = Projection(config.hidden_size, sum(self.projected_sizes), bias=False)
+        self.conv1d = nn.Conv1d(channels, channels, config.conv_kernel, groups=channels)
+        self.dt_bias = nn.Parameter(torch.zeros(heads))
+        self.A_log = nn.Parameter(torch.zeros(heads))
+        self.D = nn.Parameter(torch.ones(heads))
+        self.norm = RMSNorm(inner, config.layer_norm_epsilon)
+        self.out_proj = ResidualProjection(inner, config.hidden_size, bias=False)
+
+    def forward(
+        self, hidden: Tensor, tile: Tile, backend: Backend, history: Tensor | None = None, state: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        z, xBC, dt = self.in_proj(hidden).split(self.projected_sizes, dim=1)
+        convolved = backend.convolve(xBC, self.conv1d.weight.squeeze(1), self.conv1d.bias, tile, history)
+        x, B, C = convolved.split(self.convolved_sizes, dim=1)
+        dt = F.softplus(at_least_float32(dt) + self.dt_bias)
+        A = -at_least_float32(self.A_log).exp()
+        y, state = backend.scan(x.unflatten(1, (len(A), -1)), dt, A, B, C, self.D, tile, state, tile.continues)
+        output = self.out_proj(self.norm(y.flatten(1), backend, gate=z))
+        return output, self._next_history(xBC, history) if tile.continues else None, state
+
+    def _next_history(self, xBC: Tensor, history: Tensor | None) -> Tensor:
+        gap = self.conv1d.kernel_size[0] - 1
+        if len(xBC) < gap:
+            xBC = torch.cat([xBC.new_zeros(gap, xBC.shape[1]) if history is None else history[0], xBC])
+        return xBC[None, len(xBC) - gap :].clone()
+
+
+class GatedMLP(nn.Module):
+    def __init__(self, config: BiMambaConfig) -> None:
+        super().__init__()
+        self.fc1 = Projection(config.hidden_size, 2 * config.intermediate_size, bias=False)
+        self.fc2 = ResidualProjection(config.intermediate_size, config.hidden_size, bias=False)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        value, gate = self.fc1(hidden).chunk(2, dim=1)
+        return self.fc2(value * F.silu(gate))
+
+
+class Block(GradientCheckpointingLayer):
+    """A pre-norm residual mixer, then the optional MLP. Checkpointing keeps only each tile's input."""
+
+    def __init__(self, config: BiMambaConfig) -> None:
+        super().__init__()
+        self.norm = RMSNorm(config.hidden_size, config.layer_norm_epsilon)
+        self.mixer = Mixer(config)
+        self.mlp = None
+        if config.intermediate_size:
+            self.norm2 = RMSNorm(config.hidden_size, config.layer_norm_epsilon)
+            self.mlp = GatedMLP(config)
+
+    def forward(
+        self, hidden: Tensor, tile: Tile, backend: Backend, history: Tensor | None, state: Tensor | None
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        mixed, history, state = self.mixer(self.norm(hidden, backend), tile, backend, history, state)
+        hidden = at_least_float32(hidden) + mixed
+        if self.mlp is not None:
+            hidden = hidden + self.mlp(self.norm2(hidden, backend))
+        return hidden, history, state
+
+
+class Stack(nn.Module):
+    """The blocks of one direction, and their final norm."""
+
+    def __init__(self, config: BiMambaConfig) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(Block(config) for _ in range(config.num_hidden_layers))
+        self.norm_f = RMSNorm(config.hidden_size, config.layer_norm_epsilon)
+
+    def forward(
+        self, pieces: list[Tensor], tiles: list[Tile], backend: Backend, keep_layers: bool = False
+    ) -> list[list[Tensor]]:
+        """Replace each of `pieces` by its output, in the list itself, so that a long row is held only once.
+
+        With `keep_layers`, returns the pieces as they were after each block.
+        """
+        kept = []
+        for layer in self.layers:
+            history = state = None
+            for index, tile in enumerate(tiles):
+                pieces[index], history, state = layer(pieces[index], tile, backend, history, state)
+            if keep_layers:
+                kept.append(list(pieces))
+        for index in range(len(pieces)):
+            pieces[index] = self.norm_f(pieces[index], backend)
+        return kept

@@ -1,0 +1,197 @@
+"""The state-space scan with its convolution and norm, on packed rows, and the choice of back end.
+
+The plain torch functions here run on any device, and define what every back end must compute. Shapes use T tokens,
+R rows, H heads, P = head_dim, N = state_size, and K taps of the convolution.
+"""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import islice
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .configuration_eccdnamamba import BiMambaConfig
+from .packing_eccdnamamba import Tile
+
+CHUNK = 32
+MAMBA_SSM_CHUNK = 256
+CPU_TILE_TOKENS = 2048
+# Elements in the widest tensor of a tile on an accelerator. mamba-ssm's offsets are int32, and past 2**31 elements
+# it is silently wrong, so this also keeps each of its calls well inside that limit.
+DEVICE_TILE_ELEMENTS = 2**28
+
+
+def at_least_float32(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def convolve(x: Tensor, weight: Tensor, bias: Tensor, tile: Tile, history: Tensor | None = None) -> Tensor:
+    """SiLU of a causal depthwise convolution within each row.
+
+    x: (T, channels). weight: (channels, K). history: (R, K - 1, channels), what precedes each row; zeros if None.
+    """
+    gap, rows = weight.shape[1] - 1, len(tile.lengths)
+    starts = torch.arange(len(x), device=x.device) + gap * tile.places[0]
+    spaced = x.new_zeros(len(x) + gap * rows, x.shape[1]).index_copy_(0, starts + gap, x)
+    if history is not None:
+        gaps = (tile.offsets[:-1] + gap * torch.arange(rows))[:, None] + torch.arange(gap)
+        spaced.index_copy_(0, gaps.flatten().to(x.device), history.flatten(0, 1))
+    total = bias.to(x.dtype)
+    for shift, tap in enumerate(weight.to(x.dtype).T.contiguous()):
+        total = torch.addcmul(total, spaced[shift : len(spaced) - gap + shift], tap)
+    return F.silu(total.index_select(0, starts) if rows > 1 else total)
+
+
+def scan(
+    x: Tensor,
+    dt: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    D: Tensor,
+    tile: Tile,
+    initial: Tensor | None = None,
+    return_final: bool = False,
+) -> tuple[Tensor, Tensor | None]:
+    """For each row and head: `h = exp(dt A) h + dt x Bᵀ`, then `y = h C + D x`. Linear in T, differentiable throughout.
+
+    x, y: (T, H, P). dt: (T, H). A, D: (H,). B, C: (T, N). Initial and final states: (R, H, P, N).
+    """
+    with torch.autocast(x.device.type, enabled=False):
+        # 1. Cut each row into chunks of Q tokens. The filling has dt = 0, which leaves the state as it is.
+        Q = min(CHUNK, max(tile.lengths))
+        counts = [-(-length // Q) for length in tile.lengths]
+        row, position = tile.places
+        slots = torch.tensor([0, *counts[:-1]], device=x.device).cumsum(0)[row] * Q + position
+
+        def chunked(values: Tensor) -> Tensor:
+            filled = values.new_zeros(sum(counts) * Q, *values.shape[1:]).index_copy_(0, slots, values)
+            return at_least_float32(filled.unflatten(0, (-1, Q)))
+
+        u, B, C = chunked(x * dt[..., None]), chunked(B), chunked(C)  # u: (chunks, Q, H, P)
+        log_a = chunked(dt * A).transpose(1, 2)  # (chunks, H, Q)
+
+        # 2. Within a chunk. Each span's decay is summed afresh: a difference of two running sums would lose digits.
+        causal = torch.ones(Q, Q, dtype=u.dtype, device=x.device).tril()
+        decay = _exp((log_a[..., None] * causal.tril(-1)).cumsum(-2))  # (chunks, H, to, from)
+        y = ((decay * (C @ B.mT * causal)[:, None]) @ u.transpose(1, 2)).transpose(1, 2)
+
+        # 3. What each chunk adds to the state, and the state that each starts from.
+        added = ((u * decay[:, :, -1].mT[..., None]).flatten(2).mT @ B).unflatten(1, x.shape[1:])
+        from_start = _exp(log_a.cumsum(-1))
+        steps = zip(added.unbind(), from_start[:, :, -1, None, None].unbind(), strict=True)
+        starts, finals = [], []
+        zero = [added.new_zeros(added.shape[1:])] * len(counts)
+        for count, h in zip(counts, zero if initial is None else initial.unbind(), strict=True):
+            for chunk_added, chunk_decay in islice(steps, count):
+                starts.append(h)
+                h = torch.addcmul(chunk_added, chunk_decay, h)
+            finals.append(h)
+
+        # 4. What that starting state adds to the output.
+        carried = (C @ torch.stack(starts).flatten(1, 2).mT).view_as(u)
+        y = torch.addcmul(y, carried, from_start.mT[..., None]).flatten(0, 1).index_select(0, slots)
+        return torch.addcmul(y, x, D[:, None]).to(x.dtype), torch.stack(finals) if return_final else None
+
+
+def _exp(log_decay: Tensor) -> Tensor:
+    """Decay, stopped far below rounding error but above the denormal numbers, which are slow on CPUs."""
+    return log_decay.clamp(min=-40.0).exp()
+
+
+def norm(x: Tensor, weight: Tensor, eps: float, gate: Tensor | None = None) -> Tensor:
+    """RMSNorm of `x`, or of `x * silu(gate)`, in the weight's dtype. x, gate: (T, width)."""
+    x = at_least_float32(x)
+    if gate is not None:
+        x = x * F.silu(gate.to(x.dtype))
+    return F.rms_norm(x, weight.shape, weight.to(x.dtype), eps).to(weight.dtype)
+
+
+def mamba_ssm_scan(
+    kernel: Callable,
+    x: Tensor,
+    dt: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    D: Tensor,
+    tile: Tile,
+    initial: Tensor | None = None,
+    return_final: bool = False,
+) -> tuple[Tensor, Tensor | None]:
+    """`scan` through `mamba_chunk_scan_combined`, with the tile as a batch of one."""
+    packed = len(tile.lengths) > 1
+    if packed and (initial is not None or return_final):  # the kernel has one state for the whole tile
+        return scan(x, dt, A, B, C, D, tile, initial, return_final)
+    result = kernel(
+        x[None],
+        dt[None],
+        A,
+        B[None, :, None],
+        C[None, :, None],
+        MAMBA_SSM_CHUNK,
+        D=D,
+        initial_states=initial,
+        seq_idx=tile.places[0].int()[None] if packed else None,
+        return_final_states=return_final,
+    )
+    return (result[0][0], result[1]) if return_final else (result[0], None)
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    convolve: Callable[..., Tensor]
+    scan: Callable[..., tuple[Tensor, Tensor | None]]
+    norm: Callable[..., Tensor]
+
+
+TORCH = Backend("torch", convolve, scan, norm)
+
+
+@cache
+def numba_backend() -> Backend | None:
+    try:
+        from .fused_eccdnamamba import fused_convolve, fused_norm, fused_scan
+    except ImportError:
+        return None
+    return Backend("numba", fused_convolve, fused_scan, fused_norm)
+
+
+@cache
+def mamba_ssm_backend() -> Backend | None:
+    try:
+        from mamba_ssm.ops.triton.ssd_combined import mamba_chunk_scan_combined
+    except ImportError:
+        return None
+    return replace(TORCH, name="mamba-ssm", scan=partial(mamba_ssm_scan, mamba_chunk_scan_combined))
+
+
+def choose_backend(config: BiMambaConfig, device: torch.device, dtype: torch.dtype) -> Backend:
+    """The fastest back end that is installed and can do the work. `ECCDNAMAMBA_BACKEND=torch` keeps to plain torch."""
+    choice = os.environ.get("ECCDNAMAMBA_BACKEND") or "auto"
+    if choice not in ("auto", "torch"):
+        raise ValueError(f"ECCDNAMAMBA_BACKEND must be auto or torch, not {choice!r}")
+    if choice == "torch" or dtype == torch.float64 or torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return TORCH
+    if device.type == "cuda":
+        return mamba_ssm_backend() or TORCH
+    whole_vectors = not any(size % 16 for size in (config.hidden_size, config.head_dim, config.state_size))
+    if device.type == "cpu" and whole_vectors:
+        return numba_backend() or TORCH
+    return TORCH
+
+
+def tile_tokens(config: BiMambaConfig, device: torch.device, backend: Backend) -> int:
+    """Tokens in a tile: few enough to stay in a CPU's cache, or to bound the size of each tensor on an accelerator."""
+    if device.type == "cpu":
+        return CPU_TILE_TOKENS
+    chunk = MAMBA_SSM_CHUNK if backend.name == "mamba-ssm" else CHUNK
+    projected = 2 * config.inner_size + 2 * config.state_size + config.num_heads
+    chunk_states = config.inner_size * config.state_size // chunk
+    widest = max(projected, 2 * config.intermediate_size, chunk_states, config.num_heads * chunk)
+    return max(chunk, DEVICE_TILE_ELEMENTS // widest // chunk * chunk)

@@ -1,0 +1,152 @@
+"""A vector of 16 floats as a numba type, so that kernels say exactly what is kept in registers.
+
+LLVM maps it to AVX-512, AVX2 or NEON. Loads and stores take a 2-D float32 array whose rows are contiguous, and check
+no bounds. numba's cache notices edits to the kernels' file only: touch that file after changing this one.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+try:  # transformers would otherwise make numba a requirement of the Hub files
+    from llvmlite import ir
+    from numba import float32, types
+    from numba.core import cgutils
+    from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+except ImportError:  # the caller falls back to plain torch
+    raise
+
+Vector = Any  # a value of `VectorType`, for annotations
+LANES = 16
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTS = ir.VectorType(ir.IntType(32), LANES)
+
+
+class VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name=f"float32x{LANES}")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: VectorType) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+vector = VectorType()
+
+
+def _as_vector(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
+    if numba_type == vector:
+        return value
+    first = builder.insert_element(_FLOATS(None), context.cast(builder, value, numba_type, float32), ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INTS(None))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    row_start = cgutils.pointer_add(builder, array.data, builder.mul(args[1], builder.extract_value(array.strides, 0)))
+    return builder.bitcast(builder.gep(row_start, [args[2]]), pointee.as_pointer())
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"{name}.v{LANES}f32"), args)
+
+
+@intrinsic
+def load(typing: Any, array: Any, row: Any, column: Any) -> Any:
+    """`array[row, column : column + LANES]`"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, _FLOATS), align=4)
+
+    return vector(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def item(typing: Any, array: Any, row: Any, column: Any) -> Any:
+    """`array[row, column]`, without the test for negative indices."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, ir.FloatType()))
+
+    return float32(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
+    """`array[row, column : column + LANES] = value`"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[3], _address(context, builder, signature, args, _FLOATS), align=4)
+
+    return types.none(array, types.intp, types.intp, vector), emit
+
+
+@intrinsic
+def splat(typing: Any, value: Any) -> Any:
+    return vector(value), lambda context, builder, signature, args: _as_vector(context, builder, args[0], value)
+
+
+@intrinsic
+def total(typing: Any, value: Any) -> Any:
+    """The sum of the lanes, by halves."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums, half = args[0], LANES // 2
+        while half:
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, _INTS([i ^ half for i in range(LANES)])))
+            half //= 2
+        return builder.extract_element(sums, ir.IntType(32)(0))
+
+    return float32(vector), emit
+
+
+@intrinsic
+def sigmoid(typing: Any, value: Any) -> Any:
+    """`1 / (1 + exp(-value))`, to float32 accuracy; NaN stays NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def constant(number: float) -> Any:
+            return _FLOATS([number] * LANES)
+
+        def multiply_add(*operands: Any) -> Any:
+            return _call(builder, "llvm.fmuladd", _FLOATS, *operands)
+
+        x = builder.fneg(args[0])
+        for comparison, limit in (("<", constant(-60.0)), (">", constant(60.0))):
+            x = builder.select(builder.fcmp_ordered(comparison, x, limit), limit, x)
+        # exp(x) = 2**n * exp(r). Adding 1.5 * 2**23 rounds to a whole number, which is left in the low bits.
+        rounder = constant(1.5 * 2**23 + 127)
+        biased = multiply_add(x, constant(1 / math.log(2)), rounder)
+        r = multiply_add(builder.fsub(biased, rounder), constant(-math.log(2)), x)
+        series = constant(1 / math.factorial(6))
+        for degree in range(5, -1, -1):
+            series = multiply_add(series, r, constant(1 / math.factorial(degree)))
+        power = builder.bitcast(builder.shl(builder.bitcast(biased, _INTS), _INTS([23] * LANES)), _FLOATS)
+        return builder.fdiv(constant(1.0), multiply_add(series, power, constant(1.0)))
+
+    return vector(vector), emit
+
+
+def _define(operators: tuple[Callable, ...], instruction: str) -> None:
+    """Give vectors an arithmetic operator. A scalar operand is broadcast, and `a * b + c` may be fused."""
+
+    def result_type(left: Any, right: Any) -> VectorType | None:
+        return vector if vector in (left, right) else None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = [_as_vector(context, builder, *pair) for pair in zip(args, signature.args, strict=True)]
+        return getattr(builder, instruction)(*operands, flags=("contract",))
+
+    for function in operators:
+        type_callable(function)(lambda context: result_type)
+        for operands in ((VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)):
+            lower_builtin(function, *operands)(emit)
+
+
+_define((operator.add, operator.iadd), "fadd")
+_define((operator.sub,), "fsub")
+_define((operator.mul,), "fmul")
