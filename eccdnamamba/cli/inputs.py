@@ -26,12 +26,21 @@ def add_input_options(parser: argparse.ArgumentParser, *, labelled: bool = False
     for role in ("id", "sequence", "chrom", "start", "end"):
         add(f"--{role}-column", metavar="NAME", help=f"a table's {role} column (default: by its usual names)")
     add("--sheet", metavar="NAME", help="a workbook's sheet (default: the first that holds circles)")
-    add("--where", action="append", metavar="COLUMN=VALUE", help="read only these rows of a table; may be repeated")
-    limit = f"skip and list circles longer than this (default: {DEFAULT_MAX_LENGTH // 1_000_000}Mb)"
-    add("--max-length", type=bases, metavar="BP", help=limit if limited else "leave out circles longer than this")
+    add("--where", action="append", metavar="COLUMN=VALUE", help="read only these rows; != also works; repeatable")
+    add("--without-n", action="store_true", default=None, help="skip and list circles that hold any N")
+    add("--min-length", type=bases, metavar="BP", help="skip and list circles shorter than this")
+    limit = f"{DEFAULT_MAX_LENGTH // 1_000_000}Mb" if limited else "no limit"
+    add("--max-length", type=bases, metavar="BP", help=f"skip and list circles longer than this (default: {limit})")
     if labelled:
-        add = parser.add_argument_group("labels").add_argument
+        group = parser.add_argument_group("labels")
+        add = group.add_argument
         add("--label-column", metavar="NAME", help="the column of labels (default: label, class or the like)")
         add("--labels", metavar="TABLE", help="take labels from this table, joined by id")
         add("--label-by-file", action="store_true", default=None, help="each file is one class, named after the file")
-        add("--group-by", metavar="NAME", help="keep each value in one split: a column such as sample, chrom, or file")
+        add_group_option(group)
+
+
+def add_group_option(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--group-by", metavar="NAME", help="groups that no split may divide: a column such as sample, or chrom, or file"
+    )

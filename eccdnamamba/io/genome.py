@@ -51,7 +51,7 @@ class Genome:
             if end < start:
                 return Problem(Reason.BAD_COORDINATES, "the end is before the start")
             if end == start:
-                return Problem(Reason.EMPTY)
+                return Problem(Reason.EMPTY, f"the stretch of {chrom} at {start:,} has no length")
             if end > self.lengths[contig]:
                 return Problem(Reason.PAST_END, f"it ends at {end:,}, and {contig} at {self.lengths[contig]:,}")
         return None

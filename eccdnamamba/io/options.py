@@ -43,7 +43,13 @@ class ReadOptions:
     labels: StrPath | None = None
     label_by_file: bool = False
     group_by: str | None = None
+    without_n: bool = False
+    min_length: int | None = None
     max_length: int | None = None
+
+    @property
+    def groups_by_chromosome(self) -> bool:
+        return (self.group_by or "").lower() in ("chrom", "chr", "chromosome")
 
     def __post_init__(self) -> None:
         for name, choices in (("format", FORMATS), ("coordinates", CONVENTIONS)):
@@ -51,10 +57,12 @@ class ReadOptions:
                 raise InputError(f"--{name} {value!r} is not one of {', '.join(choices)}")
         if self.max_length is not None and self.max_length < 1:
             raise InputError(f"--max-length must be at least 1, not {self.max_length}")
+        if self.min_length and self.max_length and self.min_length > self.max_length:
+            raise InputError(f"--min-length {self.min_length:,} is above the length limit of {self.max_length:,}")
         if self.label_by_file and (self.labels or self.label_column):
             raise InputError("--label-by-file cannot be combined with --labels or --label-column")
         if isinstance(self.where, str):
             object.__setattr__(self, "where", (self.where,))
         for condition in self.where:
             if "=" not in condition:
-                raise InputError(f"--where takes COLUMN=VALUE, not {condition!r}")
+                raise InputError(f"--where takes COLUMN=VALUE or COLUMN!=VALUE, not {condition!r}")

@@ -8,19 +8,18 @@ from typing import Any
 
 from ..errors import InputError
 from .cells import MISSING
-from .circle import IUPAC, Circle, chromosome_group, chromosome_key, span
+from .circle import IUPAC, Circle, Fragment, chromosome_group, chromosome_key, span
 from .entry import Entry
 from .genome import Genome
 from .labels import clean_label, label_key, read_label_table
 from .options import ReadOptions
-from .sequence_files import too_long
-from .skips import Problem, Reason, SkipLog
+from .skips import Problem, Reason, SkipLog, length_problem
 from .sources import Source, open_sources
 
 _BASES = b"ACGTN"
 _LETTERS = IUPAC.encode()
-# These two say nothing about whether the file was read rightly: most of AmpliconArchitect's walks are linear.
-_ORDINARY = (Reason.LINEAR, Reason.TOO_LONG)
+# These say nothing about whether the file was read rightly: most of AmpliconArchitect's walks are linear.
+_ORDINARY = (Reason.LINEAR, Reason.TOO_LONG, Reason.TOO_SHORT, Reason.HAS_N)
 
 
 def read_circles(
@@ -33,6 +32,15 @@ def read_circles(
     counted in a warning; other bad input raises `InputError`. With `labelled`, every circle must have a label.
     """
     return _Reader(ReadOptions(**options), labelled).read(source, skipped)
+
+
+def read_loci(source: Any, options: ReadOptions) -> Iterator[Fragment]:
+    """The fragments of every record, whatever their size, without fetching any sequence."""
+    for item in open_sources(source, options, labelled=False):
+        for entry in item.entries:
+            if not entry.fragments and not (entry.problem and entry.problem.reason is Reason.LINEAR):
+                raise InputError(f"{item.name}, {item.unit} {entry.line}: the record has no genome coordinates")
+            yield from entry.fragments
 
 
 def normalise(sequence: str) -> str:
@@ -93,20 +101,22 @@ class _Reader:
                 yield circle
             elif problem:
                 tally.add(entry.line, problem)
-                skipped.add(source.name, entry.line, entry.id, problem)
+                skipped.add(source.name, entry.line, entry.id, problem, entry.fragments)
 
     def _fill_sequence(self, entry: Entry) -> Problem | None:
         if entry.sequence is None:
             genome = self.genome
             if entry.assembly and genome.assembly not in (None, entry.assembly):
                 raise InputError(f"the coordinates are on {entry.assembly}, but {genome.path} is {genome.assembly}")
-            if problem := genome.check(entry.fragments) or too_long(span(entry.fragments), self.options):
+            if problem := genome.check(entry.fragments) or length_problem(span(entry.fragments), self.options):
                 return problem
             entry.sequence = genome.fetch(entry.fragments)
         entry.sequence = normalise(entry.sequence)
         if not entry.sequence.lstrip("N"):
             return Problem(Reason.ALL_N if entry.sequence else Reason.EMPTY)
-        return too_long(len(entry.sequence), self.options)
+        if self.options.without_n and "N" in entry.sequence:
+            return Problem(Reason.HAS_N)
+        return length_problem(len(entry.sequence), self.options)
 
     def _circle(self, entry: Entry, source: Source) -> Circle:
         assert entry.sequence is not None
@@ -134,10 +144,10 @@ class _Reader:
         raise InputError("no label; give a table with a label column, --labels TABLE or --label-by-file")
 
     def _group(self, entry: Entry, source: Source) -> str:
-        by, group = str(self.options.group_by).lower(), entry.group
-        if by in ("chrom", "chr", "chromosome"):
+        group = entry.group
+        if self.options.groups_by_chromosome:
             group = chromosome_group(entry.fragments) or (group and chromosome_key(group))
-        elif by == "file":
+        elif str(self.options.group_by).lower() == "file":
             group = group or source.stem
         if not group:
             raise InputError(f"no {self.options.group_by!r} to group by")

@@ -16,7 +16,7 @@ from .streams import HEAD_ROWS, Container, Text
 log = logging.getLogger(__name__)
 
 Row = tuple[int, list[str]]  # its line, and its cells
-# Given the first rows: how well they fit what the caller looks for (0: not at all), and the index of the row to start at.
+# Given the first rows: how well they fit what the caller wants (0: not at all), and the index of the row to start at.
 Judge = Callable[[list[Row]], tuple[int, int]]
 
 _EXCEL_CELL = 32_767
@@ -88,8 +88,8 @@ def _text_rows(text: Text, delimiter: str) -> Iterator[Row]:
 
     def lines() -> Iterator[str]:
         nonlocal last
-        for last in text.lines:
-            yield last
+        for line in text.lines:
+            yield (last := line)
 
     reader = _split(lines(), delimiter, strict=delimiter != "\t")
     line = width = 0

@@ -13,16 +13,10 @@ from .circle import span
 from .columns import column_key
 from .entry import Entry
 from .options import CONVENTIONS, ReadOptions
-from .skips import Problem, Reason
+from .skips import length_problem
 from .streams import Text
 
 log = logging.getLogger(__name__)
-
-
-def too_long(length: int, options: ReadOptions) -> Problem | None:
-    if options.max_length is not None and length > options.max_length:
-        return Problem(Reason.TOO_LONG, f"{length:,} bp; the limit is {options.max_length:,}")
-    return None
 
 
 def read_fasta(text: Text, options: ReadOptions) -> Iterator[Entry]:
@@ -33,7 +27,7 @@ def read_fasta(text: Text, options: ReadOptions) -> Iterator[Entry]:
 
     def finished(title: str) -> Entry:
         entry = _titled(start, title, "".join(parts), options)
-        entry.problem = too_long(length, options)
+        entry.problem = length_problem(length, options) if length else None
         return entry
 
     for number, line in enumerate(text.lines, 1):

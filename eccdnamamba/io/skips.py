@@ -4,11 +4,13 @@ import csv
 import logging
 import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from enum import Enum
 from pathlib import Path
 from typing import IO, NamedTuple, Self
 
-from .options import StrPath
+from .circle import Fragment
+from .options import ReadOptions, StrPath
 from .writers import write_table
 
 log = logging.getLogger(__name__)
@@ -26,6 +28,12 @@ class Reason(Enum):
     BAD_COORDINATES = "bad coordinates", "are the format and the columns right?"
     LINEAR = "a linear path", "no cycle was reconstructed"
     TOO_LONG = "over the length limit", "raise --max-length to read them"
+    TOO_SHORT = "under the minimum length", "lower --min-length to read them"
+    HAS_N = "with N", "leave out --without-n to read them"
+    NO_CONTROL = (
+        "without a matching control",
+        "too little is free of known circles and N; `extract --max-length` the short ones first, or try --match length",
+    )
 
     def __init__(self, text: str, advice: str) -> None:
         self.text = text
@@ -38,6 +46,14 @@ class Problem(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.reason.text}: {self.detail}" if self.detail else self.reason.text
+
+
+def length_problem(length: int, options: ReadOptions) -> Problem | None:
+    if options.max_length is not None and length > options.max_length:
+        return Problem(Reason.TOO_LONG, f"{length:,} bp; the limit is {options.max_length:,}")
+    if options.min_length is not None and length < options.min_length:
+        return Problem(Reason.TOO_SHORT, f"{length:,} bp; the minimum is {options.min_length:,}")
+    return None
 
 
 class SkipLog:
@@ -53,10 +69,11 @@ class SkipLog:
     def count(self) -> int:
         return self.reasons.total()
 
-    def add(self, file: str, line: int, name: str, problem: Problem) -> None:
+    def add(self, file: str, line: int | None, name: str, problem: Problem, loci: Sequence[Fragment] = ()) -> None:
+        """Note one record. Its `loci` are for subclasses."""
         self.reasons[problem.reason] += 1
         if len(self._first) < 3:
-            self._first.append(f"{name} ({file}:{line}, {problem})")
+            self._first.append(f"{name} ({problem})" if line is None else f"{name} ({file}:{line}, {problem})")
         if self.path is not None:
             if self._spool is None:
                 self._spool = tempfile.TemporaryFile("w+", encoding="utf-8", newline="")  # noqa: SIM115

@@ -61,7 +61,8 @@ def refuse_overwriting_input(output: StrPath | None, *sources: Any) -> None:
         if isinstance(source, list | tuple | set):
             refuse_overwriting_input(output, *source)
         elif isinstance(source, str | PathLike) and not _in_memory(source) and (path := Path(source)).exists():
-            if any(file.samefile(output) for file in (_folder_files(path) if path.is_dir() else [path])):
+            files = _folder_files(path) if path.is_dir() else [path]
+            if any(file.samefile(output) for file in files):
                 raise InputError(f"{output}: this is also an input; write the output somewhere else")
 
 

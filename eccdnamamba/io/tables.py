@@ -11,6 +11,7 @@ from .cells import MISSING, STRANDS, plain, position, regions, shifted
 from .circle import Fragment, span
 from .columns import Columns, named_assembly
 from .entry import Entry
+from .genome import genome_assembly
 from .labels import label_key
 from .loci import convention_for, locus_entry
 from .options import CONVENTIONS, COORDINATE_FORMATS, ReadOptions
@@ -82,9 +83,9 @@ def _read_headed(table: Table, start: int, options: ReadOptions, labelled: bool)
     sequence = None if options.format in COORDINATE_FORMATS else columns.find("sequence")
     parse = _coordinate_parser(table.name, columns) if sequence is None else _sequence_parser(columns, sequence)
     name, label, group = columns.find("id"), _label_column(columns, labelled), _group_column(columns)
-    conditions = _conditions(columns)
+    wanted = _row_filter(columns)
     for line, cells in _body(table, start, header):
-        if conditions and not all(label_key(cells[index]) in values for index, values in conditions.items()):
+        if options.where and not wanted(cells):
             continue
         try:
             entry = parse(line, cells)
@@ -127,20 +128,21 @@ def _group_column(columns: Columns) -> int | None:
     name = columns.options.group_by
     if name is None:
         return None
-    if name.lower() in ("chrom", "chr", "chromosome"):
+    if columns.options.groups_by_chromosome:
         return next(iter(columns.matches("chrom")), None)
     if name.lower() == "file" or columns.options.labels:
         return columns.only(columns.named(name))
     return columns.require(name, "--group-by")
 
 
-def _conditions(columns: Columns) -> dict[int, set[str]]:
-    """The values that `--where` allows in each column."""
-    allowed: dict[int, set[str]] = {}
+def _row_filter(columns: Columns) -> Callable[[list[str]], bool]:
+    """`--where`: a row must have one of the `=` values of each column, and none of the `!=` values."""
+    rules: dict[tuple[int, bool], set[str]] = {}
     for condition in columns.options.where:
         name, _, value = condition.partition("=")
-        allowed.setdefault(columns.require(name, "--where"), set()).add(label_key(value))
-    return allowed
+        index = columns.require(name.removesuffix("!"), "--where")
+        rules.setdefault((index, not name.endswith("!")), set()).add(label_key(value))
+    return lambda cells: all((label_key(cells[index]) in values) == equal for (index, equal), values in rules.items())
 
 
 def _locators(columns: Columns) -> dict[str | None, Locator]:
@@ -202,8 +204,6 @@ def _sequence_parser(columns: Columns, sequence: int) -> Callable[[int, list[str
 
 
 def _coordinate_parser(name: str, columns: Columns) -> Callable[[int, list[str]], Entry]:
-    from .genome import genome_assembly
-
     options = columns.options
     for role in _LOCUS:
         if getattr(options, f"{role}_column"):
@@ -229,9 +229,9 @@ def _recognise(name: str, columns: Columns) -> str:
     keys = set(columns.keys)
     if "mergeregion" in keys:
         return "cresil"
-    if "eccid" in keys and keys & {"starthg19", "starthg38"}:
+    if keys & {"eccid", "eccdnaid"} and keys & {"starthg19", "starthg38"}:
         return "circlebase"
-    if "eccdnatype" in keys:
+    if keys >= {"chr", "start", "end", "eccdnatype"}:
         return "eccdna-atlas"
     if "chromstart" in keys or ".bed" in PurePath(name.lower()).suffixes:
         return "bed"

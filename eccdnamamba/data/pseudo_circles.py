@@ -1,0 +1,174 @@
+"""`controls`: each circle beside a stretch of the genome that is like it, but is no known circle."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..io import Circle, Fragment, ReadOptions, SkipLog, read_circles, refuse_overwriting_input, reverse_complement
+from ..io.circle import chromosome_group
+from ..io.circle_writers import write_circles
+from ..io.genome import Genome
+from ..io.options import StrPath
+from ..io.reader import read_loci
+from ..io.skips import Problem, Reason
+from .intervals import Coverage
+from .placement import Chromosome
+
+log = logging.getLogger(__name__)
+
+CIRCLE_LABEL, PSEUDO_LABEL = "eccdna", "pseudo"
+_SPARE_CHROMOSOMES = 3  # the longest ones take the controls that do not fit on their circle's own
+
+
+class _LocusKeepingLog(SkipLog):
+    """A circle that is skipped, as for its length, is still a known circle."""
+
+    def __init__(self, output: StrPath | None) -> None:
+        super().__init__(output)
+        self.loci: list[Fragment] = []
+
+    def add(self, file: str, line: int | None, name: str, problem: Problem, loci: Sequence[Fragment] = ()) -> None:
+        super().add(file, line, name, problem)
+        self.loci += loci
+
+
+def controls(
+    source: Any,
+    output: StrPath | None = None,
+    *,
+    genome: StrPath | None = None,
+    match: str = "gc",
+    exclude: Any = None,
+    seed: int = 0,
+    **options: Any,
+) -> list[Circle]:
+    """Return each circle, labelled `eccdna`, followed by its control, labelled `pseudo`; write them to `output`.
+
+    A control has its circle's length and, unless `match` is "length", its GC content. It overlaps no N, no other
+    control, no circle of `source` and nothing in `exclude`. `options` are those of `read_circles`.
+    """
+    if genome is None:
+        raise InputError("controls are cut from the reference; give it with --genome FASTA")
+    if match not in ("gc", "length"):
+        raise InputError(f"--match must be gc or length, not {match!r}")
+    if seed < 0:
+        raise InputError(f"--seed must be zero or more, not {seed}")
+    settings = ReadOptions(genome=genome, **options)
+    refuse_overwriting_input(output, source, exclude, genome)
+    records: list[Circle] = []
+
+    def build(skipped: _LocusKeepingLog) -> Iterator[Circle]:
+        circles = list(read_circles(source, skipped=skipped, genome=genome, **options))
+        with Genome(genome) as reference:
+            known = _known_loci(circles, skipped.loci, exclude, settings)
+            _check_assembly(circles, reference)
+            places = _place(circles, reference, known, match == "gc", np.random.default_rng(seed))
+            records.extend(_paired(circles, places, reference, skipped, settings))
+        yield from records
+
+    with _LocusKeepingLog(output) as skipped:
+        if output is None:
+            return list(build(skipped))
+        write_circles(output, build(skipped), settings)  # lazily, so that a bad output is refused before the work
+    matched = "length and GC" if match == "gc" else "length"
+    log.info(f"Wrote {len(records) // 2:,} circles and as many pseudo-circles, matched in {matched}, to {output}")
+    return records
+
+
+def _known_loci(circles: Sequence[Circle], skipped: list[Fragment], exclude: Any, settings: ReadOptions) -> Coverage:
+    loci = [*skipped, *(fragment for circle in circles for fragment in circle.fragments)]
+    if exclude is not None:
+        # Widened by a base each way, in case --coordinates was meant for the input alone.
+        others = read_loci(exclude, ReadOptions(genome=settings.genome, coordinates=settings.coordinates))
+        loci += (Fragment(chrom, start - 1, end + 1) for chrom, start, end, _ in others)
+    elif unplaced := next((circle for circle in circles if not circle.fragments), None):
+        raise InputError(
+            f"circle {unplaced.id!r} has no genome coordinates, so a control could overlap it; "
+            "give the circles as coordinates, or their loci with --exclude"
+        )
+    return Coverage(locus for locus in loci if locus.start < locus.end)
+
+
+def _check_assembly(circles: Sequence[Circle], genome: Genome) -> None:
+    """Circles that came with both sequence and coordinates show whether the genome is the right one."""
+
+    def is_there(circle: Circle) -> bool:
+        if genome.check(circle.fragments):
+            return False
+        locus = genome.fetch(circle.fragments)
+        probes = (locus[at : at + 20] for at in range(0, len(locus), len(locus) // 4 + 1))
+        return any(probe in circle.sequence or reverse_complement(probe) in circle.sequence for probe in probes)
+
+    located = [circle for circle in circles if circle.fragments]
+    sample = located[:: len(located) // 100 + 1]
+    if 2 * len(wrong := [circle for circle in sample if not is_there(circle)]) > len(sample):
+        raise InputError(
+            f"{genome.path}: most circles, such as {wrong[0].id!r}, are not at their coordinates in this genome; "
+            "is it the assembly that they were called on?"
+        )
+
+
+def _place(
+    circles: Sequence[Circle], genome: Genome, known: Coverage, match_gc: bool, rng: np.random.Generator
+) -> dict[int, Fragment]:
+    """Each circle's control, where there is one. Chromosomes are read one at a time."""
+    places: dict[int, Fragment] = {}
+    taken: dict[str, list[tuple[int, int]]] = defaultdict(list)
+
+    def fill(name: str, wanted: list[int]) -> None:
+        chromosome = Chromosome(genome, name, known.blocks(name))
+        for index in sorted(wanted, key=lambda index: -len(circles[index].sequence)):  # the hardest to fit go first
+            sequence = circles[index].sequence
+            start = chromosome.place(len(sequence), _gc(sequence) if match_gc else None, taken[name], rng)
+            if start is not None:
+                places[index] = Fragment(name, start, start + len(sequence))
+
+    for name, wanted in _by_chromosome(circles, genome, rng).items():
+        fill(name, wanted)
+    for name in sorted(genome.lengths, key=lambda name: -genome.lengths[name])[:_SPARE_CHROMOSOMES]:
+        if wanted := [index for index in range(len(circles)) if index not in places]:
+            fill(name, wanted)
+    return places
+
+
+def _by_chromosome(circles: Sequence[Circle], genome: Genome, rng: np.random.Generator) -> dict[str, list[int]]:
+    """A circle's own chromosome; for one without coordinates, a chromosome drawn by length."""
+    names, lengths = list(genome.lengths), np.array(list(genome.lengths.values()))
+    drawn = rng.choice(len(names), len(circles), p=lengths / lengths.sum())
+    wanted = defaultdict(list)
+    for index, circle in enumerate(circles):
+        own = genome.contig(circle.fragments[0].chrom) if circle.fragments else None
+        wanted[own or names[drawn[index]]].append(index)
+    return wanted
+
+
+def _gc(sequence: str) -> float:
+    strong = sequence.count("G") + sequence.count("C")
+    return strong / max(strong + sequence.count("A") + sequence.count("T"), 1)
+
+
+def _paired(
+    circles: Sequence[Circle], places: dict[int, Fragment], genome: Genome, skipped: SkipLog, settings: ReadOptions
+) -> list[Circle]:
+    """A circle without a control is left out too, so that the classes stay matched."""
+    if 2 * len(places) < len(circles):
+        raise InputError(
+            f"{genome.path}: no control fits for {len(circles) - len(places):,} of {len(circles):,} circles; "
+            f"{Reason.NO_CONTROL.advice}"
+        )
+    records = []
+    for index, circle in enumerate(circles):
+        if index not in places:
+            detail = f"{len(circle.sequence):,} bp, {_gc(circle.sequence):.1%} GC"
+            skipped.add("", None, circle.id, Problem(Reason.NO_CONTROL, detail))
+            continue
+        locus = (places[index],)
+        group = chromosome_group(locus) if settings.groups_by_chromosome else circle.group
+        records.append(replace(circle, label=CIRCLE_LABEL))
+        records.append(Circle(f"{circle.id}_pseudo", genome.fetch(locus), PSEUDO_LABEL, locus, group))
+    return records
