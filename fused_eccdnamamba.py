@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
@@ -12,7 +13,6 @@ from torch.autograd.function import once_differentiable
 from .kernels_eccdnamamba import BLOCK, convolve_backward, convolve_forward, norm_backward, norm_forward
 from .kernels_eccdnamamba import scan_backward, scan_forward
 from .packing_eccdnamamba import Tile
-from .simd_eccdnamamba import LANES
 
 try:  # transformers would otherwise make numba a requirement of the Hub files
     import numba
@@ -54,27 +54,32 @@ def _rows(x: Tensor) -> Tensor:
     return x.float() if x.stride(-1) == 1 else x.float().contiguous()
 
 
-def _channel_cuts(channels: int) -> Tensor:
-    parts = torch.get_num_threads()
-    return torch.tensor([channels // LANES * part // parts * LANES for part in range(parts + 1)])
+def _task_cuts(offsets: Tensor, heads: int) -> Tensor:
+    """Share the (row, head) tasks evenly among the threads, in order, so that each finds its tokens in its own cache."""
+    ends = np.cumsum(np.repeat(np.diff(offsets.numpy()), heads))
+    return torch.from_numpy(np.searchsorted(ends, np.linspace(0, ends[-1], torch.get_num_threads() + 1), "right"))
+
+
+def _blocks(x: Tensor) -> int:
+    return -(-len(x) // BLOCK)
 
 
 class _Convolve(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, taps: Tensor, history: Tensor, offsets: Tensor) -> Tensor:
-        ctx.save_for_backward(x, taps, history, offsets)
+    def forward(ctx: Any, x: Tensor, taps: Tensor, history: Tensor, rows: Tensor, positions: Tensor) -> Tensor:
+        ctx.save_for_backward(x, taps, history, rows, positions)
         ctx.lags = tuple(reversed(range(len(taps) - 1)))
         y = x.new_empty(x.shape)
-        _launch(convolve_forward, x, taps, ctx.lags, history, offsets, _channel_cuts(x.shape[1]), y)
+        _launch(convolve_forward, x, taps, ctx.lags, history, rows, positions, y)
         return y
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        x, taps, history, offsets = ctx.saved_tensors
-        grads = x.new_empty(x.shape), x.new_zeros(taps.shape), x.new_zeros(history.shape)
-        _launch(convolve_backward, x, taps, ctx.lags, history, offsets, _channel_cuts(x.shape[1]), _rows(dy), *grads)
-        return *grads, None
+        x, taps, history, rows, positions = ctx.saved_tensors
+        dx, dtaps, dhistory = x.new_empty(x.shape), x.new_empty(_blocks(x), *taps.shape), x.new_zeros(history.shape)
+        _launch(convolve_backward, x, taps, ctx.lags, history, rows, positions, _rows(dy), dx, dtaps, dhistory)
+        return dx, dtaps.sum(0), dhistory, None, None
 
 
 class _Scan(torch.autograd.Function):
@@ -84,7 +89,7 @@ class _Scan(torch.autograd.Function):
         inputs = x, dt, log_decay.clamp(min=-40.0).exp_(), B, C, D, initial, offsets
         ctx.save_for_backward(*inputs)
         y, final = x.new_empty(x.shape), x.new_empty(len(offsets) - 1 if return_final else 0, *initial.shape[1:])
-        _launch(scan_forward, *inputs, y, final)
+        _launch(scan_forward, *inputs, _task_cuts(offsets, len(D)), y, final)
         return y, final
 
     @staticmethod
@@ -96,7 +101,7 @@ class _Scan(torch.autograd.Function):
         dx, ddt, dlog_decay, dinitial = (x.new_empty(like.shape) for like in (x, dt, decay, initial))
         dB, dC = x.new_empty(tokens, heads * state_size), x.new_empty(tokens, heads * state_size)
         dD = x.new_empty(len(offsets) - 1, heads)
-        given = following, x.new_ones(tokens, 1), _rows(dy), _rows(dfinal)
+        given = _task_cuts(offsets, heads), following, x.new_ones(tokens, 1), _rows(dy), _rows(dfinal)
         _launch(scan_backward, *inputs, *given, dx, ddt, dlog_decay, dB, dC, dD, dinitial)
         dB, dC = (grad.view(tokens, heads, state_size).sum(1) for grad in (dB, dC))
         return None, dx, ddt, dlog_decay, dB, dC, dD.sum(0), dinitial, None
@@ -114,7 +119,7 @@ class _Norm(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         x, gate, weight, scale = ctx.saved_tensors
-        dx, dgate, dweight = x.new_empty(x.shape), x.new_empty(gate.shape), x.new_zeros(-(-len(x) // BLOCK), x.shape[1])
+        dx, dgate, dweight = x.new_empty(x.shape), x.new_empty(gate.shape), x.new_zeros(_blocks(x), x.shape[1])
         _launch(norm_backward, x, gate, weight, scale, _rows(dy), dx, dgate, dweight)
         return dx, dgate, dweight.sum(0, keepdim=True), None
 
@@ -126,7 +131,7 @@ def _absent(*shape: int) -> Tensor:
 def fused_convolve(x: Tensor, weight: Tensor, bias: Tensor, tile: Tile, history: Tensor | None = None) -> Tensor:
     taps = torch.cat([weight.T, bias[None]])
     before = _absent(x.shape[1]) if history is None else _rows(history.flatten(0, 1))
-    return _Convolve.apply(_rows(x), _rows(taps), before, tile.offsets).to(x.dtype)
+    return _Convolve.apply(_rows(x), _rows(taps), before, *tile.places).to(x.dtype)
 
 
 def fused_scan(

@@ -39,67 +39,80 @@ def _silu_slope(x: Vector, sigmoid_x: Vector) -> Vector:
     return sigmoid_x * (1 + x * (1 - sigmoid_x))
 
 
-# The convolution. Each thread takes the channels from `cuts[part]` to `cuts[part + 1]`. `lags` is (K - 1, ..., 0); as
-# a tuple, its length is known at compile time. taps: (K + 1, channels), the bias last. history: (R * (K - 1), channels).
+@inner
+def _copy(target: Array, source: Array) -> None:
+    for i in range(source.shape[0]):
+        for j in range(source.shape[1]):
+            target[i, j] = source[i, j]
+
+
+@inner
+def _buffer(rows: int, columns: int) -> Array:
+    """Zeros that start on a cache line."""
+    memory = np.empty((rows + 1, columns), np.float32)
+    skip = -np.intp(memory.ctypes.data) % 64 // 4
+    aligned = memory.ravel()[skip : skip + rows * columns].reshape(rows, columns)
+    for i in range(rows):
+        for j in range(0, columns, LANES):
+            store(aligned, i, j, splat(0))
+    return aligned
+
+
+# The convolution. `lags` is (K - 1, ..., 0); as a tuple, its length is known at compile
+# time. taps: (K + 1, channels), the bias last. history: (R * (K - 1), channels). rows, positions: (T,).
 
 
 @inlined
-def _filtered(x: Array, taps: Array, lags: tuple, history: Array, row: int, start: int, t: int, c: int) -> Vector:
+def _filtered(x: Array, taps: Array, lags: tuple, history: Array, row: int, position: int, t: int, c: int) -> Vector:
     value = load(taps, len(lags), c)
     for k in range(len(lags)):
-        source = t - lags[k]
-        if source >= start:
-            value += load(taps, k, c) * load(x, source, c)
+        if lags[k] <= position:
+            value += load(taps, k, c) * load(x, t - lags[k], c)
         elif len(history):
-            value += load(taps, k, c) * load(history, (row + 1) * lags[0] + source - start, c)
+            value += load(taps, k, c) * load(history, row * lags[0] + position + k, c)
     return value
 
 
-def convolve_forward(x: Array, taps: Array, lags: tuple, history: Array, offsets: Array, cuts: Array, y: Array) -> None:
-    for part in prange(len(cuts) - 1):
-        low, high = cuts[part], cuts[part + 1]
-        for row in range(len(offsets) - 1):
-            start = offsets[row]
-            for t in range(start, offsets[row + 1]):
-                for c in range(low, high, LANES):
-                    value = _filtered(x, taps, lags, history, row, start, t, c)
-                    store(y, t, c, value * sigmoid(value))
+def convolve_forward(
+    x: Array, taps: Array, lags: tuple, history: Array, rows: Array, positions: Array, y: Array
+) -> None:
+    for t in prange(len(x)):
+        row, position = rows[t], positions[t]
+        for c in range(0, x.shape[1], LANES):
+            value = _filtered(x, taps, lags, history, row, position, np.intp(t), c)
+            store(y, t, c, value * sigmoid(value))
 
 
 def convolve_backward(
-    x: Array,
-    taps: Array,
-    lags: tuple,
-    history: Array,
-    offsets: Array,
-    cuts: Array,
-    dy: Array,
-    dx: Array,
-    dtaps: Array,
-    dhistory: Array,
-) -> None:
-    for part in prange(len(cuts) - 1):
-        low, high = cuts[part], cuts[part + 1]
-        for row in range(len(offsets) - 1):
-            start = offsets[row]
-            for t in range(start, offsets[row + 1]):
-                for c in range(low, high, LANES):
-                    value = _filtered(x, taps, lags, history, row, start, t, c)
-                    dvalue = load(dy, t, c) * _silu_slope(value, sigmoid(value))
-                    _add(dtaps, len(lags), c, dvalue)
+    x: Array, taps: Array, lags: tuple, history: Array, rows: Array, positions: Array,
+    dy: Array, dx: Array, dtaps: Array, dhistory: Array,
+) -> None:  # fmt: skip
+    """dtaps: (blocks, K + 1, channels), still to be summed. A block owns the terms whose source is one of its tokens."""
+    for block in prange(len(dtaps)):
+        low, high = block * BLOCK, min(len(x), (block + 1) * BLOCK)
+        sums = _buffer(len(taps), x.shape[1])
+        for t in range(low, min(len(x), high + lags[0])):
+            row, position = rows[t], positions[t]
+            for c in range(0, x.shape[1], LANES):
+                value = _filtered(x, taps, lags, history, row, position, t, c)
+                dvalue = load(dy, t, c) * _silu_slope(value, sigmoid(value))
+                if t < high:
+                    _add(sums, len(lags), c, dvalue)
                     store(dx, t, c, splat(0))
-                    for k in range(len(lags)):
-                        source = t - lags[k]
-                        if source >= start:
-                            _add(dtaps, k, c, dvalue * load(x, source, c))
-                            _add(dx, source, c, dvalue * load(taps, k, c))
-                        elif len(history):
-                            source += (row + 1) * lags[0] - start
-                            _add(dtaps, k, c, dvalue * load(history, source, c))
-                            _add(dhistory, source, c, dvalue * load(taps, k, c))
+                for k in range(len(lags)):
+                    if lags[k] <= position:
+                        if low <= t - lags[k] < high:
+                            _add(sums, k, c, dvalue * load(x, t - lags[k], c))
+                            _add(dx, t - lags[k], c, dvalue * load(taps, k, c))
+                    elif len(history) and low <= t - position < high:  # a history goes with its row's first token
+                        source = row * lags[0] + position + k
+                        _add(sums, k, c, dvalue * load(history, source, c))
+                        _add(dhistory, source, c, dvalue * load(taps, k, c))
+        _copy(dtaps[block], sums)
 
 
-# The scan. Each task is one head of one row. x, y: (T, H * P). dt, decay: (T, H). States: (R, H, P, N).
+# The scan. Each task is one head of one row, and each thread takes the tasks from `cuts[part]` to `cuts[part + 1]`.
+# x, y: (T, H * P). dt, decay: (T, H). States: (R, H, P, N).
 
 
 @inner
@@ -148,25 +161,6 @@ def _recur(
 
 
 @inner
-def _copy(target: Array, source: Array) -> None:
-    for i in range(source.shape[0]):
-        for j in range(source.shape[1]):
-            target[i, j] = source[i, j]
-
-
-@inner
-def _buffer(rows: int, columns: int) -> Array:
-    """Zeros that start on a cache line."""
-    memory = np.empty((rows + 1, columns), np.float32)
-    skip = -np.intp(memory.ctypes.data) % 64 // 4
-    aligned = memory.ravel()[skip : skip + rows * columns].reshape(rows, columns)
-    for i in range(rows):
-        for j in range(0, columns, LANES):
-            store(aligned, i, j, splat(0))
-    return aligned
-
-
-@inner
 def _state(states: Array, row: int, head: int, transposed: bool) -> Array:
     """A working copy of one state: (P, N), or (N, P) if `transposed`."""
     P, N = states.shape[2:]
@@ -183,71 +177,73 @@ def _head(array: Array, head: int, heads: int) -> Array:
 
 
 def scan_forward(
-    x: Array, dt: Array, decay: Array, B: Array, C: Array, D: Array, initial: Array, offsets: Array, y: Array,
-    final: Array,
+    x: Array, dt: Array, decay: Array, B: Array, C: Array, D: Array, initial: Array, offsets: Array,
+    cuts: Array, y: Array, final: Array,
 ) -> None:  # fmt: skip
-    rows, H = len(offsets) - 1, len(D)
-    for task in prange(H * rows):
-        h, row = divmod(np.intp(task), rows)
-        start, end = offsets[row], offsets[row + 1]
-        xs, ys, S = _head(x, h, H), _head(y, h, H), _state(initial, row, h, True)
-        for low in range(start, end, BLOCK):
-            high = min(low + BLOCK, end)
-            _recur(S, _head(decay, h, H), _head(dt, h, H), B, xs, C, ys, low, high - 1)
-            for t in range(low, high):
-                for j in range(0, xs.shape[1], LANES):
-                    _add(ys, t, j, D[h] * load(xs, t, j))
-        if len(final):
-            _copy(final[row, h], S.T)
+    H = len(D)
+    for part in prange(len(cuts) - 1):
+        for task in range(cuts[part], cuts[part + 1]):
+            row, h = divmod(task, H)
+            start, end = offsets[row], offsets[row + 1]
+            xs, ys, S = _head(x, h, H), _head(y, h, H), _state(initial, row, h, True)
+            for low in range(start, end, BLOCK):
+                high = min(low + BLOCK, end)
+                _recur(S, _head(decay, h, H), _head(dt, h, H), B, xs, C, ys, low, high - 1)
+                for t in range(low, high):
+                    for j in range(0, xs.shape[1], LANES):
+                        _add(ys, t, j, D[h] * load(xs, t, j))
+            if len(final):
+                _copy(final[row, h], S.T)
 
 
 def scan_backward(
     x: Array, dt: Array, decay: Array, B: Array, C: Array, D: Array, initial: Array, offsets: Array,
-    following: Array, ones: Array, dy: Array, dfinal: Array,
+    cuts: Array, following: Array, ones: Array, dy: Array, dfinal: Array,
     dx: Array, ddt: Array, dlog_decay: Array, dB: Array, dC: Array, dD: Array, dinitial: Array,
 ) -> None:  # fmt: skip
     """`following[t]` is `decay[t + 1]`, and 1 at a row's end. dB, dC: (T, H * N) and dD: (R, H), still to be summed."""
-    rows, H = len(offsets) - 1, len(D)
+    H = len(D)
     P, N = initial.shape[2:]
-    for task in prange(H * rows):
-        h, row = divmod(np.intp(task), rows)
-        start, end = offsets[row], offsets[row + 1]
-        xs, dys, dxs, dBs, dCs = _head(x, h, H), _head(dy, h, H), _head(dx, h, H), _head(dB, h, H), _head(dC, h, H)
-        after, blocks = _head(following, h, H), (end - start + BLOCK - 1) // BLOCK
+    for part in prange(len(cuts) - 1):
+        for task in range(cuts[part], cuts[part + 1]):
+            row, h = divmod(task, H)
+            start, end = offsets[row], offsets[row + 1]
+            xs, dys, dxs, dBs, dCs = _head(x, h, H), _head(dy, h, H), _head(dx, h, H), _head(dB, h, H), _head(dC, h, H)
+            after, blocks = _head(following, h, H), (end - start + BLOCK - 1) // BLOCK
 
-        # 1. The states again, read with dy, give dC. Keep the one at the end of each block.
-        S, saved = _state(initial, row, h, False), _buffer(blocks * P, N)
-        for block in range(blocks):
-            low = start + block * BLOCK
-            _recur(S, _head(decay, h, H), _head(dt, h, H), xs, B, dys, dCs, low, min(low + BLOCK, end) - 1)
-            _copy(saved[block * P : (block + 1) * P], S)
+            # 1. The states again, read with dy, give dC. Keep the one at the end of each block.
+            S, saved = _state(initial, row, h, False), _buffer(blocks * P, N)
+            for block in range(blocks):
+                low = start + block * BLOCK
+                _recur(S, _head(decay, h, H), _head(dt, h, H), xs, B, dys, dCs, low, min(low + BLOCK, end) - 1)
+                _copy(saved[block * P : (block + 1) * P], S)
 
-        # 2. The states' gradient G runs backwards. Read with x it gives dB; transposed and read with B, dx.
-        G, GT = _state(dfinal, row, h, False), _state(dfinal, row, h, True)
-        dskip = splat(0)
-        for block in range(blocks - 1, -1, -1):
-            low = start + block * BLOCK
-            high = min(low + BLOCK, end)
-            # 3. dlog_decay is a running sum of terms that nearly cancel, so each block restarts it from its exact value.
-            running, S = 0.0, saved[block * P : (block + 1) * P]
-            for p in range(P):
-                running += _dot(G, S, p) * item(after, high - 1, 0)
-            _recur(G, after, ones, dys, C, xs, dBs, high - 1, low)
-            _recur(GT, after, ones, C, dys, B, dxs, high - 1, low)
-            for t in range(high - 1, low - 1, -1):
-                step, dstep = item(dt, t, h), _dot(dxs, xs, t)
-                running += _dot(C, dCs, t) - step * dstep
-                ddt[t, h], dlog_decay[t, h] = dstep, running
-                for j in range(0, P, LANES):
-                    dskip += load(dys, t, j) * load(xs, t, j)
-                    store(dxs, t, j, step * load(dxs, t, j) + D[h] * load(dys, t, j))
-                for j in range(0, N, LANES):
-                    store(dBs, t, j, step * load(dBs, t, j))
-        dD[row, h] = total(dskip)
-        if len(dinitial):
-            for p in range(P):
-                for j in range(0, N, LANES):
-                    store(dinitial[row, h], p, j, item(decay, start, h) * load(G, p, j))
+            # 2. The states' gradient G runs backwards. Read with x it gives dB; transposed and read with B, dx.
+            G, GT = _state(dfinal, row, h, False), _state(dfinal, row, h, True)
+            dskip = splat(0)
+            for block in range(blocks - 1, -1, -1):
+                low = start + block * BLOCK
+                high = min(low + BLOCK, end)
+                # 3. dlog_decay is a running sum of terms that nearly cancel, so each block restarts it exactly.
+                running, S = 0.0, saved[block * P : (block + 1) * P]
+                for p in range(P):
+                    running += _dot(G, S, p) * item(after, high - 1, 0)
+                _recur(G, after, ones, dys, C, xs, dBs, high - 1, low)
+                _recur(GT, after, ones, C, dys, B, dxs, high - 1, low)
+                for t in range(high - 1, low - 1, -1):
+                    step, dstep = item(dt, t, h), _dot(dxs, xs, t)
+                    running += _dot(C, dCs, t) - step * dstep
+                    ddt[t, h], dlog_decay[t, h] = dstep, running
+                    for j in range(0, P, LANES):
+                        dskip += load(dys, t, j) * load(xs, t, j)
+                        store(dxs, t, j, step * load(dxs, t, j) + D[h] * load(dys, t, j))
+                    for j in range(0, N, LANES):
+                        store(dBs, t, j, step * load(dBs, t, j))
+            dD[row, h] = total(dskip)
+            if len(dinitial):
+                for p in range(P):
+                    for j in range(0, N, LANES):
+                        store(dinitial[row, h], p, j, item(decay, start, h) * load(G, p, j))
 
 
 # RMSNorm of `x * silu(gate)`, or of `x`. Each task is a block of tokens. weight: (1, width). scale: (T,), 1 / RMS.

@@ -13,6 +13,16 @@ _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_ca
 _ROW_STEP = 64
 
 
+def _filling(x: Tensor) -> int | None:
+    """The rows to add to `x` for oneDNN, or None where oneDNN is not used."""
+    used = _ONEDNN and x.is_cpu and x.ndim == 2 and len(x) >= 2 * _ROW_STEP and x.dtype != torch.float64
+    return -len(x) % _ROW_STEP if used else None
+
+
+def _fill(x: Tensor, rows: int) -> Tensor:
+    return torch.cat([x, x.new_zeros(rows, x.shape[1])]) if rows else x
+
+
 class Projection(nn.Linear):
     """A linear layer that, for many rows on an x86 CPU, runs as a 1x1 convolution.
 
@@ -21,16 +31,13 @@ class Projection(nn.Linear):
     """
 
     def forward(self, x: Tensor) -> Tensor:
-        if not (_ONEDNN and x.is_cpu and x.ndim == 2 and len(x) >= 2 * _ROW_STEP and x.dtype != torch.float64):
+        filling = _filling(x)
+        if filling is None:
             return super().forward(x)
-        rows = len(x)
-        filling = -rows % _ROW_STEP
-        if filling:
-            x = torch.cat([x, x.new_zeros(filling, self.in_features)])
         # Channels last, so nothing is copied; on one thread torch uses oneDNN only from a batch of 16.
-        images = x.reshape(16, -1, 1, self.in_features).permute(0, 3, 1, 2)
+        images = _fill(x, filling).reshape(16, -1, 1, self.in_features).permute(0, 3, 1, 2)
         y = F.conv2d(images, self.weight[:, :, None, None], self.bias).permute(0, 2, 3, 1).flatten(0, 2)
-        return y[:rows] if filling else y
+        return y[: len(x)] if filling else y
 
 
 class ResidualProjection(Projection):
@@ -130,13 +137,19 @@ class Stack(nn.Module):
 
         With `keep_layers`, returns the pieces as they were after each block.
         """
+        sizes, tiles = [len(piece) for piece in pieces], list(tiles)
+        for index, tile in enumerate(tiles):
+            # Fill each tile once, not in each projection. Tokens after a row's end change nothing before it.
+            if not tile.continues and (filling := _filling(pieces[index])):
+                pieces[index] = _fill(pieces[index], filling)
+                tiles[index] = Tile([*tile.lengths[:-1], tile.lengths[-1] + filling], tile.device)
         kept = []
         for layer in self.layers:
             history = state = None
             for index, tile in enumerate(tiles):
                 pieces[index], history, state = layer(pieces[index], tile, backend, history, state)
             if keep_layers:
-                kept.append(list(pieces))
-        for index in range(len(pieces)):
-            pieces[index] = self.norm_f(pieces[index], backend)
+                kept.append([piece[:size] for piece, size in zip(pieces, sizes, strict=True)])
+        for index, size in enumerate(sizes):
+            pieces[index] = self.norm_f(pieces[index][:size], backend)
         return kept

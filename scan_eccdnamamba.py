@@ -186,9 +186,16 @@ def choose_backend(config: BiMambaConfig, device: torch.device, dtype: torch.dty
     return TORCH
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Freeing one large block makes glibc keep twice as much for reuse; otherwise each tile faults in fresh pages."""
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
+
 def tile_tokens(config: BiMambaConfig, device: torch.device, backend: Backend) -> int:
     """Tokens in a tile: few enough to stay in a CPU's cache, or to bound the size of each tensor on an accelerator."""
     if device.type == "cpu":
+        _keep_freed_memory()
         return CPU_TILE_TOKENS
     chunk = MAMBA_SSM_CHUNK if backend.name == "mamba-ssm" else CHUNK
     projected = 2 * config.inner_size + 2 * config.state_size + config.num_heads
