@@ -1,45 +1,41 @@
 """BED, and the callers' formats that look like it but give its columns other meanings."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby, islice
+from itertools import islice
 
 from ..errors import InputError
 from .cells import MISSING, STRANDS, plain, position
 from .circle import Fragment
+from .columns import Columns
 from .entry import Entry
-from .loci import convention_for, locus_entry
+from .loci import convention_for, join_fragments, locus_entry, noting_shared_ids
 from .options import COORDINATE_FORMATS, ReadOptions
-from .rows import Row, Table
+from .rows import Table
 from .skips import Problem, Reason
 
 _NUMBER = re.compile(r"-?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?")
 _NOT_DATA = ("#", "track ", "browser ")
+_STRAND_CELLS = ("+", "-", ".", "\N{MINUS SIGN}")
 
 
 def is_bed_row(cells: list[str]) -> bool:
-    return len(cells) >= 3 and len(cells[0].split()) == 1 and _is_data(cells) and all(map(_is_number, cells[1:3]))
+    return len(cells) >= 3 and bool(cells[0].strip()) and _is_data(cells) and all(map(_is_number, cells[1:3]))
 
 
 def read_bed(table: Table, start: int, options: ReadOptions) -> Iterator[Entry]:
-    format = options.format or _recognise(table, start)
+    """`start` is the first good row of a table with no header that we know."""
+    format = options.format or _recognise(table, start, options)
     if format not in COORDINATE_FORMATS:
         format = "table"
     shift = convention_for(table.name, format, options)
-    # A row of the same shape above the first good one is a bad row, to be reported, unless it is a header.
-    while start and format != "table" and _is_data(cells := table.head[start - 1][1]) and _has_number(cells):
+    while start and _is_bad_row(table.head[start - 1][1]):  # to be reported, not passed over like a title
         start -= 1
-    rows = (row for row in islice(table.rows, start, None) if _is_data(row[1]))
+    entries = _entries(table, start, format, shift)
     if format == "fragments":
-        yield from _joined(table.name, rows, shift)
-        return
-    for line, cells in rows:
-        name = plain(cells[3]) if format == "bed" and len(cells) > 3 else ""
-        written = _locus(table.name, line, cells, stranded=format == "bed")
-        entry = locus_entry(line, "" if name == "." else name, written, shift)
-        if format == "bed" and len(cells) >= 12 and written:
-            _cut_blocks(entry, cells)
-        yield entry
+        return join_fragments(table.name, entries, options)
+    return noting_shared_ids(table.name, entries)
 
 
 def _is_data(cells: list[str]) -> bool:
@@ -50,45 +46,83 @@ def _is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell.strip()))
 
 
-def _has_number(cells: list[str]) -> bool:
-    return len(cells) >= 3 and any(_is_number(cell) or cell in MISSING - {""} for cell in cells[1:3])
+def _is_bad_row(cells: list[str]) -> bool:
+    return (
+        _is_data(cells) and len(cells) >= 3 and any(_is_number(cell) or cell in MISSING - {""} for cell in cells[1:3])
+    )
 
 
-def _recognise(table: Table, start: int) -> str:
-    above = table.head[start - 1][1] if start else []
-    if len(above) >= 3 and all(above[:3]) and _is_data(above) and not _has_number(above):
-        return "bed" if ".bed" in table.name.lower() else "table"  # a header, of names that we do not know
-    rows = [_trimmed(cells) for _, cells in table.head[start:] if is_bed_row(cells)]
-    widths = {len(cells) for cells in rows}
-    if widths <= {10, 11} and all(_is_number(cell) or cell in MISSING for cells in rows for cell in cells[3:6]):
-        return "circle-map"
-    if widths <= {5, 6} and all(map(_is_fragment_row, rows)):
-        return "fragments"
-    if widths <= {4, 5, 6} and all(_is_number(cell) for cells in rows for cell in cells[3:]):
-        return "circle-finder" if widths == {4} else "ecc-finder"
-    return "bed"
+def _recognise(table: Table, start: int, options: ReadOptions) -> str:
+    line, above = table.head[start - 1] if start else (0, [])
+    is_header = len(above) >= 3 and all(above[:3]) and _is_data(above) and not _is_bad_row(above)
+    if is_header and ".bed" not in table.name.lower():
+        raise Columns(above, options, f"{table.name}, line {line}").unrecognised()
+    rows = [cells for _, cells in table.head[start:] if is_bed_row(cells)]
+    ((format, _),) = Counter(map(_row_format, rows)).most_common(1)
+    if format != "numbered fragments":
+        return format
+    ids = [plain(cells[4]) for cells in rows if len(cells) > 4]
+    if 1 < len(set(ids)) < len(ids) and ids == sorted(ids, key=lambda text: (len(text), text)):
+        raise InputError(
+            f"{table.name}: column 5 may number multi-fragment circles, or count reads; "
+            "give --format fragments to join rows that share it, or --format ecc-finder to read a circle a row"
+        )
+    return "ecc-finder"
 
 
-def _trimmed(cells: list[str]) -> list[str]:
-    return cells[: max(i for i, cell in enumerate(cells) if cell.strip()) + 1]
+def _row_format(cells: list[str]) -> str:
+    extra = [plain(cell) for cell in cells[3:]]
+    while extra and not extra[-1]:
+        extra.pop()
+    if not extra or not _is_number(extra[0]):
+        return "bed"
+    if len(extra) in (2, 3) and _is_length(extra[0], cells) and extra[1] not in _STRAND_CELLS:
+        if not _is_number(extra[1]):
+            return "fragments"
+        if len(extra) == 2:
+            return "numbered fragments"
+    if len(extra) >= 3 and extra[2] in _STRAND_CELLS:
+        return "bed"
+    return "circle-map" if len(extra) in (7, 8) else "circle-finder"
 
 
-def _is_fragment_row(cells: list[str]) -> bool:
-    """Its length, then the name of its circle."""
-    return _is_number(cells[3]) and not _is_number(cells[4]) and cells[4].strip() not in (".", *STRANDS)
-
-
-def _locus(name: str, line: int, cells: list[str], *, stranded: bool) -> tuple[Fragment, ...]:
-    if len(cells) < 3:
-        return ()
+def _is_length(cell: str, cells: list[str]) -> bool:
     try:
-        start, end = position(cells[1]), position(cells[2])
-    except InputError as error:
-        raise InputError(f"{name}, line {line}: {error}") from None
-    if start is None or end is None:
+        start, end, length = position(cells[1]), position(cells[2]), position(cell)
+    except InputError:
+        return False
+    return start is not None and end is not None and length in (end - start, end - start + 1)
+
+
+def _entries(table: Table, start: int, format: str, shift: tuple[int, int]) -> Iterator[Entry]:
+    stranded = format in ("bed", "fragments")
+    for line, cells in islice(table.rows, start, None):
+        if not _is_data(cells):
+            continue
+        try:
+            entry = locus_entry(line, _name(cells, format), _locus(cells, stranded), shift)
+        except InputError as error:
+            raise InputError(f"{table.name}, line {line}: {error}") from None
+        if format == "bed" and len(cells) >= 12 and entry.fragments:
+            _cut_blocks(entry, cells)
+        yield entry
+
+
+def _name(cells: list[str], format: str) -> str:
+    name = plain(cells[3]) if format in ("bed", "fragments") and len(cells) > 3 else ""
+    if format == "fragments":
+        if len(cells) > 4 and (name in MISSING or _is_number(name)):
+            name = plain(cells[4])
+        if not name:
+            raise InputError("no circle id in column 4 or 5")
+    return "" if name == "." else name
+
+
+def _locus(cells: list[str], stranded: bool) -> tuple[Fragment, ...]:
+    if len(cells) < 3 or (start := position(cells[1])) is None or (end := position(cells[2])) is None:
         return ()
-    minus = stranded and len(cells) > 5 and plain(cells[5]) in ("-", "\N{MINUS SIGN}")
-    return (Fragment(cells[0].strip(), start, end, "-" if minus else "+"),)
+    strand = STRANDS.get(plain(cells[5]), "+") if stranded and len(cells) > 5 else "+"
+    return (Fragment(cells[0].strip(), start, end, strand),)
 
 
 def _cut_blocks(entry: Entry, cells: list[str]) -> None:
@@ -97,28 +131,8 @@ def _cut_blocks(entry: Entry, cells: list[str]) -> None:
     if cells[9].strip() != str(len(sizes)) or len(sizes) < 2 or not all(map(str.isdecimal, sizes + offsets)):
         return
     ((chrom, start, end, strand),) = entry.fragments
-    blocks = [
-        Fragment(chrom, start + int(at), start + int(at) + int(n), strand)
-        for at, n in zip(offsets, sizes, strict=False)
-    ]
+    starts = [start + int(offset) for offset in offsets]
+    blocks = [Fragment(chrom, at, at + int(size), strand) for at, size in zip(starts, sizes, strict=False)]
     if len(sizes) != len(offsets) or blocks[-1].end != end:
         entry.problem = Problem(Reason.BAD_COORDINATES, "the blocks do not end where the row does")
     entry.fragments = tuple(blocks[::-1] if strand == "-" else blocks)
-
-
-def _joined(name: str, rows: Iterator[Row], shift: tuple[int, int]) -> Iterator[Entry]:
-    """One row a fragment; neighbouring rows with the same id in column 5 are one circle."""
-    seen = set()
-    for circle, group in groupby(rows, key=lambda row: plain(row[1][4]) if len(row[1]) > 4 else ""):
-        members = list(group)
-        line = members[0][0]
-        if not circle:
-            raise InputError(f"{name}, line {line}: no circle id in column 5")
-        if circle in seen:
-            raise InputError(
-                f"{name}, line {line}: the fragments of {circle!r} are not on neighbouring rows, so their order is "
-                "unknown; was the file sorted by position?"
-            )
-        seen.add(circle)
-        loci = [_locus(name, line, cells, stranded=True) for line, cells in members]
-        yield locus_entry(line, circle, tuple(locus[0] for locus in loci) if all(loci) else (), shift)

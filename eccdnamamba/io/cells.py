@@ -9,12 +9,13 @@ from ..errors import InputError
 from .circle import Fragment
 from .writers import FORMULA_STARTS
 
+EXCEL_CELL = 32_767  # the most characters that it holds
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})
 STRANDS = {"+": "+", "-": "-", "\N{MINUS SIGN}": "-", "1": "+", "+1": "+", "-1": "-", "plus": "+", "minus": "-"}
 
-_AMBIGUOUS = re.compile(r"\d{1,3}\.\d{3}|\d([.,]\d+)?E\+?\d+")
+_AMBIGUOUS = re.compile(r"\d{1,3}\.000")
 _THOUSANDS = re.compile(r"(\d{1,3}([,.'\u2019\s])\d{3}(?:\2\d{3})*|\d{1,2}(?:,\d\d)+,\d{3})(?:[.,]00?)?")
-_FLOAT = re.compile(r"\d+([.,]\d+)?(e\+?\d{1,2})?")
+_FLOAT = re.compile(r"\d+([.,]\d+)?([eE]\+?\d{1,2})?")
 _REGION = re.compile(
     r"([^\s,;|]+):\s*(\d[\d,]*)\s*(?:[-\u2013]|\.\.)\s*(\d[\d,]*\d|\d)(?:[_:(]([-+.])\)?)?(?:\s*[,;|]\s*|$)"
 )
@@ -41,14 +42,15 @@ def position(cell: str) -> int | None:
         return int(cell)
     cell = cell.strip()
     if _AMBIGUOUS.fullmatch(cell):
-        raise InputError(
-            f"the position {cell!r} is ambiguous or was rounded by a spreadsheet; write it in plain digits"
-        )
+        raise InputError(f"the position {cell!r} may be {cell[:-4]} or {cell[:-4]}000; write it in plain digits")
     if match := _THOUSANDS.fullmatch(cell):
         return int(re.sub(r"\D", "", match[1]))
-    if _FLOAT.fullmatch(cell) and (number := Decimal(cell.replace(",", "."))) == int(number):
-        return int(number)
-    return None
+    if not _FLOAT.fullmatch(cell) or (number := Decimal(cell.replace(",", "."))) != int(number):
+        return None
+    # R writes an exact 1e+05 where that is shorter. Any other exponent that stands for digits has lost them.
+    if int(number.as_tuple().exponent) > 0 and ("E" in cell or len(cell) >= len(str(int(number)))):
+        raise InputError(f"the position {cell!r} was probably rounded, as by a spreadsheet; write it in plain digits")
+    return int(number)
 
 
 def regions(cell: str) -> tuple[Fragment, ...]:

@@ -42,6 +42,8 @@ def span(fragments: Iterable[Fragment]) -> int:
 def chromosome_key(name: str) -> str:
     """One spelling for `chr1`, `Chr1` and `1`, and for `chrM` and `MT`."""
     key = name.upper().removeprefix("CHR")
+    if key.endswith(".0") and key[:-2].isdecimal():  # a column of numbers that was saved as floats
+        key = key[:-2]
     return "chrM" if key == "MT" else f"chr{key}"
 
 

@@ -10,7 +10,7 @@ from .options import ReadOptions, StrPath
 from .writers import TABLE_SUFFIXES, output_suffix, text_output, write_table
 
 _FASTA_SUFFIXES = (".fa", ".fasta", ".fna", ".fa.gz", ".fasta.gz", ".fna.gz")
-_COLUMNS = ("id", "label", "chrom", "start", "end", "location", "sequence")
+_COLUMNS = ("id", "label", "chrom", "start", "end", "strand", "location", "sequence")
 
 
 def write_circles(path: StrPath, circles: Iterable[Circle], options: ReadOptions) -> int:
@@ -31,10 +31,10 @@ def write_circles(path: StrPath, circles: Iterable[Circle], options: ReadOptions
 
 
 def _row(circle: Circle, grouped: bool) -> list[object]:
-    """`chrom`, `start` and `end` are as in BED, for circles of one fragment. `location` serves them all."""
-    chrom, start, end = circle.fragments[0][:3] if len(circle.fragments) == 1 else (None,) * 3
+    """`chrom` to `strand` are as in BED, for circles of one fragment. `location` serves them all."""
+    locus = circle.fragments[0] if len(circle.fragments) == 1 else (None,) * 4
     group = [circle.group] if grouped else []
-    return [circle.id, circle.label, *group, chrom, start, end, format_location(circle.fragments), circle.sequence]
+    return [circle.id, circle.label, *group, *locus, format_location(circle.fragments), circle.sequence]
 
 
 def _title(circle: Circle, group_key: str | None) -> str:

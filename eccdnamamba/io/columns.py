@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from ..errors import InputError
+from .genome import ASSEMBLY_NAMES
 from .options import ReadOptions
 
 # Best first. Case, spaces and punctuation are ignored.
@@ -18,19 +19,13 @@ USUAL_NAMES = {
     "location": "mergeregion location locus region regions coordinates position",
     "label": "label labels class classlabel category target y",
 }
+LOCUS_ROLES = ("chrom", "start", "end")
 _NAMES = {role: names.split() for role, names in USUAL_NAMES.items()}
-_ASSEMBLY = re.compile(r"(hg19|grch37|hg38|grch38)$")
-_UCSC_NAMES = {"grch37": "hg19", "grch38": "hg38"}
+_ASSEMBLY = re.compile(f"({'|'.join(ASSEMBLY_NAMES)})$")  # as in start_hg19
 
 
 def column_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", re.sub(r"\(bp\)", "", unicodedata.normalize("NFKC", name[:200]).casefold()))
-
-
-def named_assembly(name: str) -> str | None:
-    """`hg19` for a column called `start_hg19`."""
-    match = _ASSEMBLY.search(column_key(name))
-    return _UCSC_NAMES.get(match[1], match[1]) if match else None
 
 
 class Columns:
@@ -73,6 +68,17 @@ class Columns:
                 f"{self.place}: columns {names} mean the same; keep one, or name it with a --...-column flag"
             )
         return found[0] if found else None
+
+    def unrecognised(self) -> InputError:
+        """The error for a header that holds neither sequences nor coordinates."""
+        for role in ("sequence", *LOCUS_ROLES):
+            if (given := getattr(self.options, f"{role}_column")) and not self.named(given):
+                return self.missing(f"no column {given!r} for --{role}-column")
+        absent = ", ".join(role for role in LOCUS_ROLES if not self.matches(role))
+        return self.missing(
+            f"no sequence column, and no {absent} for coordinates; add a header, or name the columns with "
+            "--sequence-column, or with --chrom-column, --start-column and --end-column"
+        )
 
     def missing(self, what: str) -> InputError:
         names = ", ".join(name[:30] for name in self.header[:30] if name)

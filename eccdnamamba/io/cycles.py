@@ -13,7 +13,7 @@ from .skips import Problem, Reason
 from .streams import Text
 
 _SEGMENT = re.compile(r"Segment\s+(\d+)\s+(\S+)\s+(\d+)\s+(\d+)(\s.*)?")
-_CYCLE = re.compile(r"Cycle=(\w+);(?:.*;)?Segments=(\d+[-+](?:,\d+[-+])*)(?:;.*)?")
+_CYCLE = re.compile(r"(?:Cycle|Path)=(\w+);(?:.*;)?Segments=(\d+[-+](?:,\d+[-+])*)(?:;.*)?")
 
 
 def read_cycles(text: Text, options: ReadOptions) -> Iterator[Entry]:
@@ -27,8 +27,8 @@ def read_cycles(text: Text, options: ReadOptions) -> Iterator[Entry]:
             segments[match[1]] = Fragment(match[2], int(match[3]), int(match[4]))
         elif match := _CYCLE.fullmatch(line):
             name, steps = f"{prefix}cycle{match[1]}", [(step[:-1], step[-1]) for step in match[2].split(",")]
-            if any(segment == "0" for segment, _ in steps):
-                yield Entry(number, name, problem=Problem(Reason.LINEAR, "it holds segment 0"))
+            if line.startswith("Path") or any(segment == "0" for segment, _ in steps):
+                yield Entry(number, name, problem=Problem(Reason.LINEAR))
             elif unknown := [segment for segment, _ in steps if segment not in segments]:
                 raise InputError(f"{text.name}, line {number}: segment {unknown[0]} is not listed above the cycle")
             else:

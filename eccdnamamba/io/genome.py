@@ -11,6 +11,7 @@ from .circle import Fragment, chromosome_key, reverse_complement
 from .options import StrPath
 from .skips import Problem, Reason
 
+ASSEMBLY_NAMES = {"hg19": "hg19", "grch37": "hg19", "hg38": "hg38", "grch38": "hg38"}
 _ASSEMBLIES = {
     ("chr1", 249_250_621): "hg19",
     ("chr20", 63_025_520): "hg19",
@@ -65,6 +66,12 @@ class Genome:
                 raise InputError(f"{self.path}: the genome is truncated, or its .fai index belongs to another file")
             parts.append(reverse_complement(part) if strand == "-" else part)
         return "".join(parts).upper()
+
+
+def named_assembly(name: str) -> str | None:
+    """`hg19` for a file or column whose name mentions that assembly and no other."""
+    found = {assembly for spelling, assembly in ASSEMBLY_NAMES.items() if spelling in name.lower()}
+    return found.pop() if len(found) == 1 else None
 
 
 def genome_assembly(path: StrPath | None) -> str | None:

@@ -1,5 +1,6 @@
 """When two labels are the same, and labels that come from a separate table."""
 
+import logging
 import re
 import unicodedata
 from itertools import islice
@@ -11,6 +12,8 @@ from .options import ReadOptions
 from .rows import Row, open_table
 from .streams import open_input
 
+log = logging.getLogger(__name__)
+
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
 
 
@@ -21,7 +24,7 @@ def clean_label(label: object) -> str:
 
 def label_key(label: object) -> str:
     """Equal for labels that differ only in case or spacing, and for `1` and `1.0`."""
-    return clean_label(label).casefold()
+    return unicodedata.normalize("NFKC", clean_label(label)).casefold()
 
 
 def read_label_table(options: ReadOptions) -> dict[str, tuple[str | None, str | None]]:
@@ -61,6 +64,8 @@ def _label_columns(columns: Columns) -> tuple[int, int, int | None]:
     name, label = columns.only(_id_columns(columns)), columns.find("label")
     if len(columns.header) == 2:
         name = name if name is not None else int(label == 0)
+        if label is None:
+            log.info(f"{columns.place}: no column is called label, so labels are taken from column {2 - name} of 2")
         label = 1 - name
     if name is None:
         raise columns.missing("no id column; name it with --id-column")

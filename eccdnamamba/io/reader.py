@@ -1,5 +1,6 @@
 """`read_circles`: the one way in. Parsers find entries; here they are checked, fetched and labelled."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -15,6 +16,8 @@ from .labels import clean_label, label_key, read_label_table
 from .options import ReadOptions
 from .skips import Problem, Reason, SkipLog, length_problem
 from .sources import Source, open_sources
+
+log = logging.getLogger(__name__)
 
 _BASES = b"ACGTN"
 _LETTERS = IUPAC.encode()
@@ -64,6 +67,7 @@ class _Reader:
         self.labelled = labelled
         self.stack = ExitStack()
         self.spellings: dict[tuple[str, str], str] = {}
+        self.label_table: dict[str, tuple[str | None, str | None]] = {}
         self.seen = self.kept = 0
 
     @cached_property
@@ -71,20 +75,21 @@ class _Reader:
         assert self.options.genome is not None  # the parsers of coordinates ask for it
         return self.stack.enter_context(Genome(self.options.genome))
 
-    @cached_property
-    def label_table(self) -> dict[str, tuple[str | None, str | None]]:
-        return read_label_table(self.options)
-
     def read(self, source: Any, skipped: SkipLog | None) -> Iterator[Circle]:
         with self.stack:
             skipped = skipped or self.stack.enter_context(SkipLog())
-            tally = None
+            if self.options.labels:
+                self.label_table = read_label_table(self.options)
+            tally, barren = None, []
             for item in open_sources(source, self.options, self.labelled):
-                tally = _Tally(item)
+                tally = _Tally(item, bool(self.options.where))
                 yield from self._circles(item, tally, skipped)
                 tally.refuse_if_misread()
+                barren += [item.name] * (not tally.rows)
             if not self.kept:
                 raise tally.failure() if tally else InputError("no sequences were given")
+            if barren:
+                log.warning(f"No records were read from {', '.join(barren)}")
 
     def _circles(self, source: Source, tally: "_Tally", skipped: SkipLog) -> Iterator[Circle]:
         for entry in source.entries:
@@ -137,8 +142,8 @@ class _Reader:
         if not self.labelled:
             return None
         if self.options.labels:
-            example = next(iter(self.label_table), "")
-            raise InputError(f"{self.options.labels} has no label for this id; its ids look like {example!r}")
+            hint = f"its ids look like {next(iter(self.label_table))!r}" if self.label_table else "it has none at all"
+            raise InputError(f"{self.options.labels} has no label for this id; {hint}")
         if entry.label is not None:
             raise InputError(f"the label is missing ({entry.label!r}); fill it in or remove the row")
         raise InputError("no label; give a table with a label column, --labels TABLE or --label-by-file")
@@ -161,8 +166,9 @@ class _Reader:
 class _Tally:
     """One source's failures, to tell a few impossible rows from a file that is being misread."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, filtered: bool) -> None:
         self.source = source
+        self.filtered = filtered
         self.rows = 0
         self.reasons: Counter[Reason] = Counter()
         self.first: dict[Reason, tuple[int, Problem]] = {}
@@ -178,7 +184,7 @@ class _Tally:
 
     def failure(self, reasons: Counter[Reason] | None = None) -> InputError:
         if not self.rows:
-            return InputError(f"{self.source.name}: no records were found, or none that --where allows")
+            return InputError(f"{self.source.name}: it holds no records{' that --where allows' * self.filtered}")
         ((reason, _),) = (reasons or self.reasons).most_common(1)
         line, problem = self.first[reason]
         return InputError(

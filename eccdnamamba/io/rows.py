@@ -10,7 +10,7 @@ from itertools import chain, islice
 from typing import Any
 
 from ..errors import InputError
-from .cells import cell_text
+from .cells import EXCEL_CELL, cell_text
 from .streams import HEAD_ROWS, Container, Text
 
 log = logging.getLogger(__name__)
@@ -18,8 +18,6 @@ log = logging.getLogger(__name__)
 Row = tuple[int, list[str]]  # its line, and its cells
 # Given the first rows: how well they fit what the caller wants (0: not at all), and the index of the row to start at.
 Judge = Callable[[list[Row]], tuple[int, int]]
-
-_EXCEL_CELL = 32_767
 
 
 @dataclass
@@ -153,9 +151,9 @@ def _sheet_rows(stream: Container, sheet: Any) -> Iterator[Row]:
         sheet.reset_dimensions()  # some programs record a wrong size, which would hide rows
         for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
             cells = [cell_text(value) for value in values]
-            if any(len(cell) == _EXCEL_CELL and cell.isalpha() for cell in cells):
+            if any(len(cell) == EXCEL_CELL and cell.isalpha() for cell in cells):
                 raise InputError(
-                    f"{stream.name}, line {line}: a sequence fills Excel's {_EXCEL_CELL:,} characters a cell, "
+                    f"{stream.name}, line {line}: a sequence fills Excel's {EXCEL_CELL:,} characters a cell, "
                     "so it was probably cut short; give it as FASTA or as coordinates"
                 )
             yield line, cells

@@ -26,13 +26,15 @@ def read_fasta(text: Text, options: ReadOptions) -> Iterator[Entry]:
     parts: list[str] = []
 
     def finished(title: str) -> Entry:
-        entry = _titled(start, title, "".join(parts), options)
+        entry = _titled(start, title, "".join(parts), options, length)
         entry.problem = length_problem(length, options) if length else None
         return entry
 
-    for number, line in enumerate(text.lines, 1):
-        line = line.lstrip("\ufeff").strip()  # joined files keep their byte-order marks
+    for number, raw in enumerate(text.lines, 1):
+        line = raw.lstrip("\ufeff").strip()  # joined files keep their byte-order marks
         if line.startswith(">"):
+            if not raw.endswith("\n"):
+                raise InputError(f"{text.name}, line {number}: the file ends inside a header; is it truncated?")
             if title is not None:
                 yield finished(title)
             title, start, length, parts = line[1:], number, 0, []
@@ -43,10 +45,6 @@ def read_fasta(text: Text, options: ReadOptions) -> Iterator[Entry]:
             if length <= limit:
                 parts.append(line)
     if title is not None:
-        if not length:
-            raise InputError(
-                f"{text.name}, line {start}: the file ends at a header, with no sequence; is it truncated?"
-            )
         yield finished(title)
 
 
@@ -111,14 +109,16 @@ def record_entry(line: int, record: Any, options: ReadOptions) -> Entry:
     return entry
 
 
-def _titled(line: int, title: str, sequence: str, options: ReadOptions) -> Entry:
+def _titled(line: int, title: str, sequence: str, options: ReadOptions, length: int | None = None) -> Entry:
     """The first word is the id. Later `key=value` words, as `extract` writes them, serve as columns."""
     name, *words = title.split() or [""]
     entry = Entry(line, name, sequence)
     if "=" in title:
-        fields = {column_key(key): unquote(value) for key, _, value in (word.partition("=") for word in words)}
+        fields = {
+            column_key(key): unquote(value.rstrip("]")) for key, _, value in (word.partition("=") for word in words)
+        }
         entry.label = fields.get(column_key(options.label_column or "label"))
         entry.group = fields.get(column_key(options.group_by)) if options.group_by else None
         fragments = shifted(regions(fields.get("location", "")), CONVENTIONS["1-based"])
-        entry.fragments = fragments if span(fragments) == len(sequence) else ()
+        entry.fragments = fragments if span(fragments) == (length or len(sequence)) else ()
     return entry

@@ -27,7 +27,8 @@ _SUFFIX = re.compile(
 )
 _NOT_INPUT = (".", "~$", "readme", "license")
 _HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(\w+))?")
-_IUPAC = re.compile(f"[{IUPAC}U\\s]*")
+_PLAIN_DNA = re.compile(r"[ACGTUN\s]+", re.I)
+_LONG_WORD = re.compile(rf"[{IUPAC}U\s]{{5,}}|[A-Za-z]{{20,}}")  # the second lets protein be refused as protein
 
 
 class Source(NamedTuple):
@@ -90,8 +91,8 @@ def _in_memory(item: Any) -> bool:
         return "/" not in item
     if not item.strip():
         return True
-    # A mistyped name such as `data` is made of IUPAC letters too.
-    is_dna = _IUPAC.fullmatch(item) or not item.upper().strip("ACGTUN") or (len(item) >= 20 and item.isalpha())
+    # A mistyped name such as `data` or `DNA` is made of IUPAC letters too.
+    is_dna = _PLAIN_DNA.fullmatch(item) or _LONG_WORD.fullmatch(item)
     return bool(is_dna) and not Path(item).exists()
 
 

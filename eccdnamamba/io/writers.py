@@ -24,7 +24,7 @@ Batches = Iterable[tuple[list[str], "np.ndarray"]]
 
 TABLE_SUFFIXES = (".tsv", ".csv", ".tsv.gz", ".csv.gz", ".parquet")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?([eE][-+]?\d+)?")
+_HARMLESS = re.compile(r"[-+]|-\d+(\.\d+)?([eE][-+]?\d+)?")  # a strand, or a negative number
 _ROW_GROUP = 8192
 
 
@@ -74,7 +74,7 @@ def write_embeddings(path: StrPath, batches: Batches) -> int:
 
 def _as_text(cell: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) and not _NEGATIVE_NUMBER.fullmatch(cell):
+    if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) and not _HARMLESS.fullmatch(cell):
         return f"'{cell}"
     return cell
 
