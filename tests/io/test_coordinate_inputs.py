@@ -1,0 +1,233 @@
+"""Callers' outputs and databases, cut from a small genome."""
+
+import gzip
+import logging
+import os
+import random
+from pathlib import Path
+
+import pytest
+from Bio import bgzf
+from Bio.Seq import Seq
+
+from eccdnamamba.errors import InputError
+from eccdnamamba.io import Fragment, SkipLog, read_circles
+from eccdnamamba.io import genome as genome_module
+
+RNG = random.Random(2)
+CHR1, CHR2, CHRM = ("".join(RNG.choices("ACGT", k=length)) for length in (1000, 700, 90))
+CRESIL = "id\tmerge_region\tmerge_len\tnum_region\tctc\tnumreads\ttotalbase\tcoverage\n"
+
+
+def minus(sequence):
+    return str(Seq(sequence).reverse_complement())
+
+
+def fasta(**contigs):
+    lines = ((f">{name} x", *(text[i : i + 60] for i in range(0, len(text), 60))) for name, text in contigs.items())
+    return "".join(f"{line}\n" for record in lines for line in record)
+
+
+@pytest.fixture(autouse=True)
+def genome(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("genome.fa").write_text(fasta(chr1=CHR1, chr2=CHR2.lower(), chrM=CHRM, gap="N" * 100))
+
+
+def read(content, name="calls.txt", genome="genome.fa", **options):
+    Path(name).write_text(content)
+    return list(read_circles(name, genome=genome, **options))
+
+
+def sequences(content, **options):
+    return [circle.sequence for circle in read(content, **options)]
+
+
+# Each writes the 0-based, half-open stretch [a, b) of chr1 in its own way.
+WRITERS = {
+    "bed": lambda a, b: f"track name=x\nchr1\t{a}\t{b}\tname\t0\t+\n",
+    "circle-map": lambda a, b: f"chr1\t{a}\t{b}\t0\t2\t190.0\t8.8\t1.0\t0.99\tNA\t0.0\n",
+    "circle-finder": lambda a, b: f"chr1\t{a}\t{b}\t15\n",
+    "ecc-finder": lambda a, b: f"1\t{a}\t{b}\t3\t12\t{b - a}\n",
+    "fragments": lambda a, b: f"chr1\t{a}\t{b}\t{b - a}\tchim1\n",
+    "cresil": lambda a, b: f"{CRESIL}ec1\tchr1:{a + 1}-{b}_+\t{b - a}\t1\tTrue\t9\t900\t9.0\n",
+    "amplicon-architect": lambda a, b: f"Segment\t1\tchr1\t{a}\t{b - 1}\nCycle=1;Copy_count=9.5;Segments=1+\n",
+    "circlebase": lambda a, b: f"eccid\tchr_hg19\tstart_hg19\tend_hg19\ttissue\necc1\tchr1\t{a + 1}\t{b}\tBrain\n",
+    "eccdna-atlas": lambda a, b: f"Chr\tStart\tEnd\teccDNA type\nchr1\t{a + 1}.0\t{b}.0\teccDNA\n",
+}
+
+
+@pytest.mark.parametrize("format", WRITERS)
+def test_no_convention_is_off_by_one(format, caplog):
+    caplog.set_level(logging.INFO, "eccdnamamba")
+    for a, b in [(0, 1), (0, 1000), (999, 1000), (59, 61), (60, 120), (100, 350)]:
+        for options in ({}, {"format": format}):
+            (circle,) = read(WRITERS[format](a, b), **options)
+            assert circle.sequence == CHR1[a:b]
+            assert [fragment[1:] for fragment in circle.fragments] == [(a, b, "+")]
+            assert format in caplog.messages[-1] and "-based" in caplog.messages[-1]
+    with pytest.raises(InputError, match="past the chromosome's end"):
+        read(WRITERS[format](990, 1001))
+
+
+def test_only_bed_has_names_and_strands():
+    (bed,) = read("chr1\t10\t30\t7\t0\t-\n")
+    assert (bed.id, bed.sequence, bed.fragments) == ("7", minus(CHR1[10:30]), (Fragment("chr1", 10, 30, "-"),))
+    repeats_mode = "chr1\t10\t30\t7\t0\t-1\t1\t1\t1\t0.5\n"
+    for row in (repeats_mode, "chr1\t10\t30\t7\n", "chr1 10 30\n"):
+        assert [(circle.id, circle.sequence) for circle in read(row)] == [("chr1:10-30", CHR1[10:30])]
+
+
+def test_one_odd_row_does_not_change_the_format():
+    rows = WRITERS["circle-map"](10, 30) * 2 + WRITERS["circle-map"](10, 30).replace("\t0\t", "\t#VALUE!\t")
+    assert {circle.id for circle in read(rows)} == {"chr1:10-30"}
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("chr2\t100\t150\t50\tc1\t+\nchr1\t10\t40\t30\tc1\t-\nchr2\t0\t5\t5\tc1\t+\n", {}),
+        ("chr2\t100\t150\tc1\t0\t+\nchr1\t10\t40\tc1\t0\t-\nchr2\t0\t5\tc1\t0\t+\n", {"format": "fragments"}),
+        ("id,chr,start,end,strand\nc,chr2,100,150,+\nc,chr1,10,40,-\nc,chr2,0,5,+\n", {"format": "fragments"}),
+        (f"{CRESIL}ec1\tchr2:101-150_+,chr1:11-40_-,chr2:1-5_+\t85\t3\tTrue\t9\t9\t9\n", {}),
+        ("chr2:101-150,chr1:11-40(-),chr2:1-5\n", {"coordinates": "1-based"}),
+        (
+            "Interval\t1\tchr1\t0\t999\nList of cycle segments\nSegment\t1\tchr1\t10\t39\nSegment\t2\tchr2\t0\t4\n"
+            "Segment\t3\tchr2\t100\t149\nCycle=1;Copy_count=2;Segments=0+,1+,0-\nCycle=2;Copy_count=2;Segments=0+,2+,0-\n"
+            "Cycle=3;Copy_count=5.1;Length=85;IsCyclicPath=True;Segments=3+,1-,2+\n",
+            {},
+        ),
+    ],
+)
+def test_fragments_are_joined_in_order_with_strands(content, options):
+    (circle,) = read(content, **options)
+    assert circle.sequence == CHR2[100:150] + minus(CHR1[10:40]) + CHR2[:5]
+    assert circle.fragments == (("chr2", 100, 150, "+"), ("chr1", 10, 40, "-"), ("chr2", 0, 5, "+"))
+
+
+def test_bed12_blocks():
+    row = "chr1\t100\t200\tc\t0\t{}\t100\t200\t0\t2\t10,20,\t0,80,\n"
+    joined = CHR1[100:110] + CHR1[180:200]
+    assert sequences(row.format("+") + row.format("-")) == [joined, minus(joined)]
+
+
+def test_rows_are_joined_only_where_that_is_certain(caplog):
+    assert len(read("chr1\t0\t10\t3\tsampleA\nchr1\t50\t70\t4\tsampleA\n")) == 2
+    assert len(read("chr1\t0\t10\tx\nchr1\t50\t70\tx\n")) == 2
+    assert "give --format fragments" in caplog.text
+    for content, message in [
+        ("chr1\t0\t10\t10\ta\nchr1\t20\t30\t10\tb\nchr2\t0\t10\t10\ta\n", "line 3: .* not on neighbouring rows"),
+        ("chr1\t0\t10\t10\t1\nchr1\t20\t30\t10\t1\nchr2\t0\t10\t10\t2\n", "column 5 may number"),
+        ("chr1\t0\t10\t10\tsampleA\n" * 150, "150 rows share the id"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read(content)
+
+
+def test_an_unknown_convention_is_asked_for():
+    table = "Chr,Start,End\nchr1,10,20\n"
+    with pytest.raises(InputError, match=r"calls.txt: .*--coordinates 0-based .* --coordinates 1-based"):
+        read(table)
+    with pytest.raises(InputError, match="--coordinates"):
+        read("chr1:10-20\n")
+    assert sequences(table, coordinates="0-based") == sequences(table, name="calls.bed") == [CHR1[10:20]]
+    assert sequences(table, coordinates="1-based") == sequences(table, format="circlebase") == [CHR1[9:20]]
+    assert sequences(table, coordinates="0-based-closed") == [CHR1[10:21]]
+    assert sequences("chr1\t10\t20\n", coordinates="1-based") == [CHR1[9:20]]
+
+
+def test_chromosome_spellings_match():
+    Path("ensembl.fa").write_text(fasta(**{"1": CHR1, "MT": CHRM}))
+    rows = "".join(f"{name}\t5\t25\n" for name in ("chr1", "1", "Chr1", "1.0", "chrM", "MT", "chrMT"))
+    assert sequences(rows) == sequences(rows, genome="ensembl.fa") == [CHR1[5:25]] * 4 + [CHRM[5:25]] * 3
+
+
+def test_impossible_rows_are_listed_with_line_and_reason():
+    bad = {
+        "chr1\tNA\t20": "bad coordinates",
+        "chr1\t990\t1001": "past the chromosome's end",
+        "chr9\t1\t20": "unknown contig",
+        "chr1\t20\t20": "empty",
+        "gap\t0\t50": "all N",
+        "chr1\t30\t20": "bad coordinates",
+        "chr1\t-5\t20": "bad coordinates",
+        "chr1\t0\t501": "over the length limit",
+    }
+    with SkipLog("out.fa") as skipped:
+        found = sequences("\n".join([*bad, *["chr1\t0\t500"] * 9]), skipped=skipped, max_length=500)
+    assert found == [CHR1[:500]] * 9
+    listed = [line.split("\t") for line in Path("out.fa.skipped.tsv").read_text().splitlines()[1:]]
+    assert [(int(line), reason.split(":")[0]) for _, line, _, reason in listed] == list(enumerate(bad.values(), 1))
+
+
+def test_most_rows_failing_names_the_likely_cause():
+    with pytest.raises(InputError, match=r"calls.txt: 2 of 3 records .* line 2.*--genome the assembly"):
+        read("chr1\t0\t10\nchr1\t5000\t5100\nchr2\t5000\t5100\n")
+    with pytest.raises(InputError, match=r"1 of 1 records .* raise --max-length"):
+        read("chr1\t0\t100\n", max_length=99)
+
+
+def test_the_limit_is_applied_before_fetching(monkeypatch):
+    fetched = []
+    monkeypatch.setattr(genome_module.Genome, "fetch", lambda _, fragments: fetched.append(fragments) or "ACGT")
+    read("chr1\t0\t900\nchr1\t0\t4\nchr2\t0\t600\n", max_length=100)
+    assert fetched == [(("chr1", 0, 4, "+"),)]
+
+
+def test_named_assemblies_are_checked_against_the_genome(monkeypatch, caplog):
+    both = "ecc_id,chr_hg19,start_hg19,end_hg19,chr_hg38,start_hg38,end_hg38\ne,chr1,1,10,chr2,21,30\n"
+    with pytest.raises(InputError, match="several assemblies"):
+        read(both)
+    assert sequences(both, start_column="start_hg19") == [CHR1[:10]]
+    monkeypatch.setitem(genome_module._ASSEMBLIES, ("chr1", 1000), "hg38")
+    assert sequences(both) == [CHR2[20:30]]
+    with pytest.raises(InputError, match=r"on hg19, but genome.fa is hg38"):
+        read(WRITERS["circlebase"](0, 10))
+    read("chr1\t0\t10\n", name="calls.GRCh37.bed")
+    assert "its name says hg19, but --genome is hg38" in caplog.text
+
+
+def test_a_damaged_cycles_file_is_refused():
+    with pytest.raises(InputError, match="line 2: an incomplete segment or cycle"):
+        read("Segment\t1\tchr1\t0\t9\nCycle=1;Copy_count=2;Segments=1+,")
+    with pytest.raises(InputError, match="line 2: segment 2 is not listed"):
+        read("Segment\t1\tchr1\t0\t9\nCycle=1;Copy_count=2;Segments=2+\n")
+
+
+@pytest.mark.parametrize("name", ["genome.fa", "genome.fa.gz"])
+def test_a_genome_in_a_read_only_folder(name, tmp_path, monkeypatch):
+    folder = tmp_path / "reference"
+    folder.mkdir()
+    with (bgzf.open if name.endswith(".gz") else open)(folder / name, "wb") as handle:
+        handle.write(fasta(chr1=CHR1).encode())
+    folder.chmod(0o555)
+    monkeypatch.setattr(os, "access", lambda path, mode: Path(path) != folder)  # root may write anywhere
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    for _ in range(2):
+        assert sequences("chr1\t100\t900\n", genome=folder / name) == [CHR1[100:900]]
+    assert [path.name for path in folder.iterdir()] == [name]
+    assert len(list(tmp_path.glob("cache/eccdnamamba/*.fai"))) == 1
+    folder.chmod(0o755)
+
+
+def test_an_index_older_than_its_genome_is_rebuilt():
+    read("chr1\t0\t10\n")
+    Path("genome.fa").write_text(fasta(chr2=CHR1, chr1=CHR2))
+    os.utime("genome.fa.fai", (0, 0))
+    assert sequences("chr1\t0\t10\n") == [CHR2[:10]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("none.fa", None, "no such genome file"),
+        ("empty.fa", b"", "cannot index"),
+        ("text.fa", b"chr1\t0\t10\n", "cannot index"),
+        ("plain.fa.gz", gzip.compress(b">chr1\nACGTACGTACGT\n"), "plain or bgzip"),
+    ],
+)
+def test_a_bad_genome_is_named(name, content, message):
+    if content is not None:
+        Path(name).write_bytes(content)
+    with pytest.raises(InputError, match=f"{name}: .*{message}"):
+        read("chr1\t0\t10\n", genome=name)
