@@ -34,13 +34,11 @@ def convention_for(name: str, format: str, options: ReadOptions) -> tuple[int, i
         )
     if needs or convention is None:
         raise InputError(f"{name}: this holds coordinates, not sequences; {'; and '.join(needs)}")
+    named, given = named_assembly(PurePath(name).name), genome_assembly(options.genome)
     if format in _LOOK_ALIKES and not options.format:
         format = " or ".join(_LOOK_ALIKES)
     log.info(f"{name}: read as {format}; coordinates are {_IN_WORDS[convention]}")
-    if (named := named_assembly(PurePath(name).name)) and (given := genome_assembly(options.genome)) not in (
-        None,
-        named,
-    ):
+    if named and given and named != given:
         log.warning(f"{name}: its name says {named}, but --genome is {given}; if so, every sequence will be wrong")
     return CONVENTIONS[convention]
 

@@ -72,13 +72,15 @@ def _delimiter(text: Text, judge: Judge) -> str:
 
     def fit(delimiter: str) -> tuple[int, int]:
         head = list(_filled(enumerate(_split(sample, delimiter, strict=False), 1)))
-        # Words of a title, or of a column's name, look like columns too: spaces separate only if nothing else fits.
         score, start = judge(head)
-        if delimiter == " ":
-            return (score if score and len(head[start][1]) == len(head[-1][1]) else 0), 0
+        if delimiter == " " and score and len(head[start][1]) != len(head[-1][1]):
+            return 0, 0
         return score, min((len(cells) for _, cells in head[start : start + 2]), default=0)
 
-    return max("\t,;| ", key=fit)
+    best = max("\t,;|", key=fit)
+    # Words of a title, or of a column's name, look like columns too: spaces separate only if nothing else does.
+    score, width = fit(best)
+    return " " if not (score and width > 1) and fit(" ")[0] > score else best
 
 
 def _text_rows(text: Text, delimiter: str) -> Iterator[Row]:

@@ -229,5 +229,5 @@ def test_an_index_older_than_its_genome_is_rebuilt():
 def test_a_bad_genome_is_named(name, content, message):
     if content is not None:
         Path(name).write_bytes(content)
-    with pytest.raises(InputError, match=f"{name}: .*{message}"):
+    with pytest.raises(InputError, match=f"^{name}: .*{message}"):
         read("chr1\t0\t10\n", genome=name)

@@ -124,6 +124,11 @@ def test_columns_lined_up_with_spaces(read):
     assert read(b"id   label    chrom  start  end\ne1   cancer   chr1   1200   1230\n") == EXPECTED[:1]
 
 
+def test_spaces_in_names_do_not_separate(read):
+    (circle,) = read(b"sequence\tlabel\tstart codon\nACGT\tstage 2\tATG\n")
+    assert (circle.sequence, circle.label) == ("ACGT", "stage 2")
+
+
 def test_windows_encoding_in_a_column_that_is_not_read(read):
     rows = [[*row, "5 \xb5l"] for row in SEQUENCES]
     assert read(as_text(";", "\r\n", "cp1252")(rows)) == EXPECTED
