@@ -8,7 +8,14 @@ FORMAT_VERSION = 1
 
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 16, "head_dim": 16, "pooling": "mean"},
-    "small": {"hidden_size": 128, "num_hidden_layers": 4, "state_size": 32, "head_dim": 32, "pooling": "mean"},
+    "small": {
+        "hidden_size": 128,
+        "num_hidden_layers": 4,
+        "state_size": 32,
+        "head_dim": 32,
+        "pooling": "mean",
+        "fusion": "linear",
+    },
     "paper": {
         "hidden_size": 768,
         "num_hidden_layers": 24,

@@ -10,8 +10,15 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from .kernels_eccdnamamba import BLOCK, convolve_backward, convolve_forward, norm_backward, norm_forward
-from .kernels_eccdnamamba import scan_backward, scan_forward
+from .kernels_eccdnamamba import (
+    BLOCK,
+    convolve_backward,
+    convolve_forward,
+    norm_backward,
+    norm_forward,
+    scan_backward,
+    scan_forward,
+)
 from .packing_eccdnamamba import Tile
 
 try:  # transformers would otherwise make numba a requirement of the Hub files
@@ -25,7 +32,7 @@ _launching = threading.Lock()
 
 @cache
 def _compiled(kernel: Callable, kinds: tuple) -> Callable:
-    """One build of a kernel for all sizes and strides. `kinds` has each array's (dtype, rank) and each other's example."""
+    """One build of a kernel for all sizes and strides. `kinds` holds (dtype, rank) for arrays, else (value, 0)."""
     signature = tuple(
         numba.types.Array(numba.from_dtype(kind), rank, "A") if rank else numba.typeof(kind) for kind, rank in kinds
     )
@@ -39,8 +46,8 @@ def _compiled(kernel: Callable, kinds: tuple) -> Callable:
 
 
 def _launch(kernel: Callable, *arguments: Any) -> None:
-    values = [value.detach().numpy() if isinstance(value, Tensor) else value for value in arguments]
-    kinds = tuple((value.dtype, value.ndim) if hasattr(value, "dtype") else (value, 0) for value in values)
+    values: list[Any] = [value.detach().numpy() if isinstance(value, Tensor) else value for value in arguments]
+    kinds: tuple = tuple((value.dtype, value.ndim) if hasattr(value, "dtype") else (value, 0) for value in values)
     threads = torch.get_num_threads()
     with _launching:
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
@@ -55,7 +62,7 @@ def _rows(x: Tensor) -> Tensor:
 
 
 def _task_cuts(offsets: Tensor, heads: int) -> Tensor:
-    """Share the (row, head) tasks evenly among the threads, in order, so that each finds its tokens in its own cache."""
+    """Share the (row, head) tasks evenly among the threads, in order, so each finds its tokens in its own cache."""
     ends = np.cumsum(np.repeat(np.diff(offsets.numpy()), heads))
     return torch.from_numpy(np.searchsorted(ends, np.linspace(0, ends[-1], torch.get_num_threads() + 1), "right"))
 

@@ -87,7 +87,7 @@ def convolve_backward(
     x: Array, taps: Array, lags: tuple, history: Array, rows: Array, positions: Array,
     dy: Array, dx: Array, dtaps: Array, dhistory: Array,
 ) -> None:  # fmt: skip
-    """dtaps: (blocks, K + 1, channels), still to be summed. A block owns the terms whose source is one of its tokens."""
+    """dtaps: (blocks, K + 1, channels), still to be summed. A block owns the terms whose source it holds."""
     for block in prange(len(dtaps)):
         low, high = block * BLOCK, min(len(x), (block + 1) * BLOCK)
         sums = _buffer(len(taps), x.shape[1])
@@ -119,15 +119,17 @@ def convolve_backward(
 def _recur(
     S: Array, decay: Array, gain: Array, keys: Array, values: Array, queries: Array, out: Array, first: int, last: int
 ) -> None:
-    """For t from `first` to `last`, up or down: `S = decay[t] S + gain[t] keys[t] values[t]ᵀ; out[t] = queries[t] S`.
+    """For t from `first` to `last`: `S *= decay[t]; out[t] = queries[t] S; S += gain[t] keys[t] values[t]ᵀ`.
 
-    The scan is this once, and its gradients are this three more times with the roles exchanged.
+    It runs in either direction. The scan is this once, and its gradients are this three more times with the roles
+    exchanged. Callers add a token's effect on its own output; kept apart, it cannot drown the much smaller gradient of
+    a strong decay.
     """
     step = 1 if last >= first else -1
     count = (last - first) * step + 1
     one, zero = np.float32(1), np.float32(0)
     for done in range(0, count, 4):
-        # Four steps for each pass over S. A step past the end leaves S alone, and repeats the last output.
+        # Four steps for each pass over S. A step past the end leaves S alone, and its output is overwritten.
         left = count - done
         t0 = first + done * step
         t1, t2, t3 = t0 + min(1, left - 1) * step, t0 + min(2, left - 1) * step, t0 + min(3, left - 1) * step
@@ -140,19 +142,19 @@ def _recur(
             v2, v3 = g2 * load(values, t2, j), g3 * load(values, t3, j)
             y0 = y1 = y2 = y3 = splat(0)
             for i in range(S.shape[0]):
-                s = a0 * load(S, i, j) + item(keys, t0, i) * v0
+                s = a0 * load(S, i, j)
                 y0 += item(queries, t0, i) * s
-                s = a1 * s + item(keys, t1, i) * v1
+                s = a1 * (s + item(keys, t0, i) * v0)
                 y1 += item(queries, t1, i) * s
-                s = a2 * s + item(keys, t2, i) * v2
+                s = a2 * (s + item(keys, t1, i) * v1)
                 y2 += item(queries, t2, i) * s
-                s = a3 * s + item(keys, t3, i) * v3
+                s = a3 * (s + item(keys, t2, i) * v2)
                 y3 += item(queries, t3, i) * s
-                store(S, i, j, s)
-            store(out, t0, j, y0)
-            store(out, t1, j, y1)
-            store(out, t2, j, y2)
+                store(S, i, j, s + item(keys, t3, i) * v3)
             store(out, t3, j, y3)
+            store(out, t2, j, y2)
+            store(out, t1, j, y1)
+            store(out, t0, j, y0)
         if done % BLOCK == BLOCK - 4:
             # Round a state that has faded away to zero, or it would stay among the slow denormal numbers.
             for i in range(S.shape[0]):
@@ -190,8 +192,9 @@ def scan_forward(
                 high = min(low + BLOCK, end)
                 _recur(S, _head(decay, h, H), _head(dt, h, H), B, xs, C, ys, low, high - 1)
                 for t in range(low, high):
+                    direct = D[h] + item(dt, t, h) * _dot(B, C, t)
                     for j in range(0, xs.shape[1], LANES):
-                        _add(ys, t, j, D[h] * load(xs, t, j))
+                        _add(ys, t, j, direct * load(xs, t, j))
             if len(final):
                 _copy(final[row, h], S.T)
 
@@ -220,7 +223,7 @@ def scan_backward(
 
             # 2. The states' gradient G runs backwards. Read with x it gives dB; transposed and read with B, dx.
             G, GT = _state(dfinal, row, h, False), _state(dfinal, row, h, True)
-            dskip = splat(0)
+            dskip = 0.0
             for block in range(blocks - 1, -1, -1):
                 low = start + block * BLOCK
                 high = min(low + BLOCK, end)
@@ -231,15 +234,16 @@ def scan_backward(
                 _recur(G, after, ones, dys, C, xs, dBs, high - 1, low)
                 _recur(GT, after, ones, C, dys, B, dxs, high - 1, low)
                 for t in range(high - 1, low - 1, -1):
-                    step, dstep = item(dt, t, h), _dot(dxs, xs, t)
-                    running += _dot(C, dCs, t) - step * dstep
-                    ddt[t, h], dlog_decay[t, h] = dstep, running
+                    step, later, bc, xdy = item(dt, t, h), _dot(dxs, xs, t), _dot(B, C, t), _dot(xs, dys, t)
+                    running += _dot(C, dCs, t) - step * later
+                    ddt[t, h], dlog_decay[t, h] = later + bc * xdy, running
+                    dskip += xdy
                     for j in range(0, P, LANES):
-                        dskip += load(dys, t, j) * load(xs, t, j)
-                        store(dxs, t, j, step * load(dxs, t, j) + D[h] * load(dys, t, j))
+                        store(dxs, t, j, step * load(dxs, t, j) + (D[h] + step * bc) * load(dys, t, j))
                     for j in range(0, N, LANES):
-                        store(dBs, t, j, step * load(dBs, t, j))
-            dD[row, h] = total(dskip)
+                        store(dBs, t, j, step * (load(dBs, t, j) + xdy * load(C, t, j)))
+                        _add(dCs, t, j, step * xdy * load(B, t, j))
+            dD[row, h] = dskip
             if len(dinitial):
                 for p in range(P):
                     for j in range(0, N, LANES):

@@ -176,6 +176,7 @@ class BiMambaForMaskedLM(BiMambaPreTrainedModel):
         )
         states, loss = outputs.last_hidden_state, None
         if sparse_prediction and labels is not None:
+            labels = labels.view(states.shape[:2])
             states, labels = states[labels != -100], labels[labels != -100]
         logits = self.lm_head(states)
         if labels is not None:
@@ -191,7 +192,6 @@ class BiMambaForSequenceClassification(BiMambaPreTrainedModel):
     """A two-layer MLP on the pooled state: binary, multi-class or multi-label, or regression if `num_labels` is 1."""
 
     accepts_loss_kwargs = False  # the loss is a plain mean, which Trainer must scale under gradient accumulation
-
 
     def __init__(self, config: BiMambaConfig) -> None:
         super().__init__(config)

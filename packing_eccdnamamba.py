@@ -148,6 +148,8 @@ class Packing:
             )
             for piece, weight, tile in zip(pieces, weights, self.tiles, strict=True)
         ]
-        owners = torch.cat([rows[tile.offsets[:-1]] for rows, tile in zip(row.split(self.sizes), self.tiles, strict=True)])
+        owners = torch.cat(
+            [rows[tile.offsets[:-1]] for rows, tile in zip(row.split(self.sizes), self.tiles, strict=True)]
+        )
         pooled = sums[0].new_zeros(len(self.lengths), sums[0].shape[1])
         return pooled.index_add_(0, owners.to(self.device), torch.cat(sums)).to(pieces[0].dtype)

@@ -4,6 +4,7 @@ import heapq
 import random
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
@@ -103,6 +104,13 @@ class EccDNATokenizer(TokenizersBackend):
             single=f"{cls_token} $A", special_tokens=[(cls_token, backend.token_to_id(cls_token))]
         )
         return cls(tokenizer_object=backend, **SPECIAL_TOKENS)
+
+    def train_new_from_iterator(
+        self, text_iterator: Iterable[str | list[str]], vocab_size: int, length: int | None = None, **kwargs: Any
+    ) -> "EccDNATokenizer":
+        """transformers' name for `train`; it takes sequences, or batches of them."""
+        batches = ([item] if isinstance(item, str) else item for item in text_iterator)
+        return self.train(chain.from_iterable(batches), vocab_size, **kwargs)
 
     def _encode_plus(self, text: Any, text_pair: Any = None, *args: Any, **kwargs: Any) -> BatchEncoding:
         _require_dna([text, text_pair], self.get_added_vocab())

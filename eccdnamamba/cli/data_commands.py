@@ -12,7 +12,7 @@ def register(commands: "argparse._SubParsersAction") -> None:
     extract = _command(commands, "extract", "write the sequences of circles, from coordinates or any other input")
     extract.add_argument("--sample", type=int, metavar="N", help="keep N circles, drawn at random")
     extract.add_argument("--seed", type=int, help="for --sample (default: 0)")
-    add_input_options(extract, labelled=True, limited=False)
+    add_input_options(extract, labelled=True, limit=None)
 
     controls = _command(commands, "controls", "pair each circle with a pseudo-circle from the genome, for finetune")
     controls.add_argument(
@@ -23,7 +23,7 @@ def register(commands: "argparse._SubParsersAction") -> None:
     )
     controls.add_argument("--seed", type=int, help="default: 0")
     add_group_option(controls)
-    add_input_options(controls, limited=False)
+    add_input_options(controls, limit=None)
 
 
 def _command(commands: "argparse._SubParsersAction", name: str, summary: str) -> argparse.ArgumentParser:

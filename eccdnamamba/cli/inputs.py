@@ -17,8 +17,10 @@ def bases(text: str) -> int:
     return int(length)
 
 
-def add_input_options(parser: argparse.ArgumentParser, *, labelled: bool = False, limited: bool = True) -> None:
-    """Add a flag for each field of `ReadOptions`. `limited` says that the command has the default length limit."""
+def add_input_options(
+    parser: argparse.ArgumentParser, *, labelled: bool = False, limit: int | None = DEFAULT_MAX_LENGTH
+) -> None:
+    """Add a flag for each field of `ReadOptions`. `limit` is the command's default `--max-length`."""
     add = parser.add_argument_group("reading the input").add_argument
     add("--genome", metavar="FASTA", help="the reference, for inputs that hold coordinates")
     add("--format", choices=FORMATS, metavar="NAME", help=f"one of {', '.join(FORMATS)} (default: by content)")
@@ -29,8 +31,8 @@ def add_input_options(parser: argparse.ArgumentParser, *, labelled: bool = False
     add("--where", action="append", metavar="COLUMN=VALUE", help="read only these rows; != also works; repeatable")
     add("--without-n", action="store_true", default=None, help="skip and list circles that hold any N")
     add("--min-length", type=bases, metavar="BP", help="skip and list circles shorter than this")
-    limit = f"{DEFAULT_MAX_LENGTH // 1_000_000}Mb" if limited else "no limit"
-    add("--max-length", type=bases, metavar="BP", help=f"skip and list circles longer than this (default: {limit})")
+    shown = f"{limit:,}" if limit else "no limit"
+    add("--max-length", type=bases, metavar="BP", help=f"skip and list circles longer than this (default: {shown})")
     if labelled:
         group = parser.add_argument_group("labels")
         add = group.add_argument

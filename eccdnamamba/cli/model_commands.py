@@ -1,5 +1,71 @@
+"""The commands that run a model."""
+
 import argparse
+
+from ..io.options import DEFAULT_MAX_LENGTH, PRETRAINING_MAX_LENGTH
+from .inputs import add_input_options
+
+_INPUT = "files, folders, a Hub data set, or - for standard input"
 
 
 def register(commands: "argparse._SubParsersAction") -> None:
-    pass
+    embed = _command(commands, "embed", "one vector for each circle")
+    embed.add_argument("source", metavar="INPUT", nargs="+", help=_INPUT)
+    embed.add_argument("-o", "--output", required=True, help="a .npz, .parquet or .tsv file")
+    embed.add_argument("--model", help="a folder or Hub id (default: the bundled model)")
+
+    predict = _command(commands, "predict", "a classifier's call on each circle")
+    predict.add_argument("source", metavar="INPUT", nargs="+", help=_INPUT)
+    predict.add_argument("-o", "--output", required=True, help="a .tsv, .csv or .parquet file")
+    predict.add_argument("--model", required=True, help="a folder or Hub id, such as the output of finetune")
+
+    finetune = _command(commands, "finetune", "train a classifier on labelled circles")
+    add = finetune.add_argument
+    add("--train", required=True, nargs="+", metavar="INPUT", help=_INPUT)
+    add("--dev", nargs="+", metavar="INPUT", help="for choosing the model (default: a tenth of --train)")
+    add("--test", nargs="+", metavar="INPUT", help="for the final score (default, without --dev: a tenth of --train)")
+    add("-o", "--output", required=True, metavar="DIR", help="the folder for the classifier and metrics.json")
+    add("--model", help="a folder or Hub id to start from (default: the bundled model)")
+    add("--regression", action="store_true", help="the labels are quantities, not classes")
+    add("--stranded", action="store_true", help="the label depends on the strand: read only the one given")
+    add("--pooling", choices=("cls", "mean"), help="how tokens are summarised (default: the model's)")
+    add("--last-layers", type=int, metavar="K", help="train only the last K layers of each stack, and what follows")
+    _add_training_options(finetune, epochs="3, or more for a small set", batch_size=32, rate="0.001, less if wider")
+
+    pretrain = _command(commands, "pretrain", "train a masked language model and its tokenizer")
+    add = pretrain.add_argument
+    add("source", metavar="INPUT", nargs="+", help=_INPUT)
+    add("--dev", nargs="+", metavar="INPUT", help="held-out circles (default: 5%% of the input, 2,000 at most)")
+    add("-o", "--output", required=True, metavar="DIR", help="the folder for the model and metrics.json")
+    add("--preset", choices=("tiny", "small", "paper"), help="the shape of a new model (default: small)")
+    add("--model", help="continue from this folder or Hub id instead")
+    add("--tokenizer", help="use the tokenizer of this folder or Hub id (default: train one)")
+    add("--vocab-size", type=int, metavar="N", help="tokens in a new tokenizer (default: 4096)")
+    add("--mask-rate", type=float, metavar="X", help="the share of tokens to predict (default: 0.15)")
+    add("--mean-span", type=float, metavar="X", help="the mean tokens in a masked span (default: 3)")
+    add("--no-spelling", dest="spelling", action="store_false", help="learn each token's embedding on its own")
+    _add_training_options(pretrain, epochs="3", batch_size=144, rate="0.0005")
+
+    for parser in (embed, predict, finetune, pretrain):
+        add = parser.add_argument_group("hardware").add_argument
+        add("--device", help="cpu, cuda, cuda:1 or mps (default: a GPU if there is one)")
+        add("--dtype", choices=("float32", "bfloat16"), help="default: bfloat16 on a CUDA GPU that has it")
+        add("--batch-tokens", type=int, metavar="N", help="tokens in one pass; changes memory and speed, not results")
+        limit = PRETRAINING_MAX_LENGTH if parser is pretrain else DEFAULT_MAX_LENGTH
+        add_input_options(parser, labelled=parser is finetune, limit=limit)
+
+
+def _command(commands: "argparse._SubParsersAction", name: str, summary: str) -> argparse.ArgumentParser:
+    return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+
+
+def _add_training_options(parser: argparse.ArgumentParser, epochs: str, batch_size: int, rate: str) -> None:
+    add = parser.add_argument_group("training").add_argument
+    add("--topology", choices=("wrap", "linear"), help="linear for DNA that is not circular (default: the model's)")
+    add("--epochs", type=float, metavar="X", help=f"passes over the training set (default: {epochs})")
+    add("--max-steps", type=int, metavar="N", help="train for this many steps instead")
+    add("--batch-size", type=int, metavar="N", help=f"circles in a step, over all processes (default: {batch_size})")
+    add("--learning-rate", type=float, metavar="X", help=f"the peak rate (default: {rate})")
+    add("--seed", type=int, metavar="N", help="default: 0")
+    add("--save-steps", type=int, metavar="N", help="steps between checkpoints (default: five minutes)")
+    add("--resume", action="store_true", help="fail unless there is a run to resume; one is resumed in any case")

@@ -8,6 +8,7 @@ from ..errors import InputError
 StrPath = str | PathLike[str]
 
 DEFAULT_MAX_LENGTH = 10_000_000
+PRETRAINING_MAX_LENGTH = 10_000  # the paper's filter
 
 # What to add to a file's start and end to make them 0-based and half-open.
 CONVENTIONS = {"0-based": (0, 0), "1-based": (-1, 0), "0-based-closed": (0, 1)}

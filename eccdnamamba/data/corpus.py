@@ -1,0 +1,67 @@
+"""A tokenized data set on disk, memory-mapped through `datasets`, so that its size is not limited by memory."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from datasets import Dataset
+
+from ..io import Circle
+from .tokens import StrandEncoder, windows
+
+_STRANDS = ("forward", "reverse")
+
+
+def write_sequences(path: Path, circles: Iterable[Circle]) -> str:
+    """Write the circles' ids, sequences and labels to an Arrow file. Returns a digest of the content."""
+    digest = hashlib.sha256()
+    schema = pa.schema(dict.fromkeys(("id", "sequence", "label"), pa.string()))
+    with pa.ipc.new_stream(str(path), schema) as writer:
+        for window in windows(circles):
+            writer.write_table(pa.table([[getattr(c, name) for c in window] for name in schema.names], schema=schema))
+            digest.update("".join(f"{circle.sequence}\t{circle.label}\n" for circle in window).encode())
+    return digest.hexdigest()
+
+
+def read_sequences(path: Path) -> Iterable[list[str]]:
+    """The sequences that `write_sequences` wrote, a window at a time."""
+    for batch in Dataset.from_file(str(path)).data.to_batches():
+        yield batch["sequence"].to_pylist()
+
+
+def write_tokens(path: Path, batches: Iterable[list[str]], encoder: StrandEncoder) -> None:
+    schema = pa.schema(dict.fromkeys(_STRANDS[: encoder.strands], pa.list_(pa.int32())))
+    with pa.ipc.new_stream(str(path), schema) as writer:
+        for sequences in batches:
+            writer.write_table(pa.table(encoder(sequences), schema=schema))
+
+
+class Corpus:
+    """The file that `write_tokens` wrote."""
+
+    def __init__(self, path: Path) -> None:
+        self.dataset = Dataset.from_file(str(path))
+        self.strands = self.dataset.num_columns
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def rows(self, indices: Sequence[int], strands: Sequence[int]) -> list[np.ndarray]:
+        table = self.dataset.data.fast_gather(indices)
+        return [table[strand][place].values.to_numpy() for place, strand in enumerate(strands)]
+
+    def strand(self, strand: int) -> list[np.ndarray]:
+        """Every row of one strand, as views of the file."""
+        return [row.values.to_numpy() for row in self.dataset.data.column(strand)]
+
+    @cached_property
+    def tokens(self) -> int:
+        return pc.sum(pc.list_value_length(self.dataset.data.column(0))).as_py()
+
+    def token_counts(self, vocab_size: int) -> np.ndarray:
+        chunks = (chunk for column in self.dataset.data.columns for chunk in column.chunks)
+        return np.sum([np.bincount(chunk.flatten().to_numpy(), minlength=vocab_size) for chunk in chunks], axis=0)

@@ -1,0 +1,88 @@
+"""Models from a folder or the Hub. They load through this package's classes, so no remote code runs."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from transformers import PreTrainedModel
+from transformers.utils import cached_file
+from transformers.utils import logging as transformers_logging
+
+from .configuration_eccdnamamba import BiMambaConfig
+from .errors import InputError
+from .io.options import StrPath
+from .tokenization_eccdnamamba import EccDNATokenizer
+
+BUNDLED = Path(__file__).parent
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Without transformers' loading reports and bars; what matters in them is checked here."""
+    verbosity, bars = transformers_logging.get_verbosity(), transformers_logging.is_progress_bar_enabled()
+    transformers_logging.set_verbosity_error()
+    transformers_logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+        if bars:
+            transformers_logging.enable_progress_bar()
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        with quiet():
+            yield
+    except InputError:
+        raise
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise InputError(f"{name}: the model cannot be loaded: {str(error).splitlines()[0]}") from None
+
+
+def _file(name: str, filename: str) -> Path:
+    if Path(name).exists() and not (Path(name) / filename).is_file():
+        raise InputError(f"{name}: not a model's folder, as there is no {filename} in it")
+    try:
+        return Path(str(cached_file(name, filename)))
+    except (OSError, ValueError):
+        raise InputError(
+            f"{name}: no such folder, nor a model with a {filename} that can be reached on the Hub"
+        ) from None
+
+
+def load_tokenizer(source: StrPath | None) -> EccDNATokenizer:
+    name = str(source or BUNDLED)
+    with _reading(name):
+        _file(name, "tokenizer.json")
+        return EccDNATokenizer.from_pretrained(name)
+
+
+def load_model(kind: type[PreTrainedModel], source: StrPath | None, **settings: Any) -> Any:
+    """The model at `source`, or the bundled one, in float32. `settings` change its config."""
+    name = str(source or BUNDLED)
+    with _reading(name):
+        model_type = json.loads(_file(name, "config.json").read_bytes()).get("model_type")
+        if model_type != BiMambaConfig.model_type:
+            raise InputError(f"{name}: this is a model of type {model_type!r}, not an eccDNAMamba model")
+        config = BiMambaConfig.from_pretrained(name)
+        config.update(settings)
+        model, report = kind.from_pretrained(
+            name,
+            config=config,
+            dtype=torch.float32,
+            use_safetensors=True,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
+    absent = sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])])
+    if body := [key for key in absent if not key.startswith("classifier.")]:
+        raise InputError(f"{name}: the weights do not fit this model; {body[0]} is missing or has another shape")
+    if absent:
+        raise InputError(f"{name}: this model is not a classifier; train one from it with `eccdnamamba finetune`")
+    return model

@@ -1,0 +1,182 @@
+"""`pretrain`: span-masked language modelling. The defaults are the paper's."""
+
+import logging
+from contextlib import nullcontext
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import set_seed
+
+from ..configuration_eccdnamamba import PRESETS, BiMambaConfig
+from ..data.batching import join, pack, token_batches
+from ..data.corpus import Corpus, read_sequences, write_sequences, write_tokens
+from ..data.masking import IGNORED, Masker
+from ..data.splits import split_circles
+from ..data.tokens import StrandEncoder
+from ..errors import InputError, require_positive
+from ..io import SkipLog, read_circles
+from ..io.options import PRETRAINING_MAX_LENGTH, StrPath
+from ..loading import load_model, load_tokenizer
+from ..modeling_eccdnamamba import BiMambaForMaskedLM
+from ..runtime import Runtime
+from ..tokenization_eccdnamamba import EccDNATokenizer
+from .spelling import spelled_embeddings
+from .steps import Rows, Steps, require_seed
+from .trainer import StepTrainer, default_batch_tokens
+from .workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_DEV_FRACTION, _DEV_CIRCLES = 0.05, 2000
+
+
+def pretrain(
+    source: Any,
+    output: StrPath,
+    *,
+    dev: Any = None,
+    preset: str | None = None,
+    model: StrPath | None = None,
+    tokenizer: StrPath | None = None,
+    vocab_size: int = 4096,
+    topology: str | None = None,
+    spelling: bool = True,
+    mask_rate: float = 0.15,
+    mean_span: float = 3.0,
+    epochs: float = 3,
+    max_steps: int | None = None,
+    batch_size: int = 144,
+    learning_rate: float = 5e-4,
+    max_length: int = PRETRAINING_MAX_LENGTH,
+    seed: int = 0,
+    resume: bool = False,
+    save_steps: int | None = None,
+    batch_tokens: int | None = None,
+    device: str | None = None,
+    dtype: str | None = None,
+    **read_options: Any,
+) -> dict[str, Any]:
+    """Train a masked language model, write it to `output` with its tokenizer, and return its metrics.
+
+    It starts from `model`, or else from a new `preset` (`small`) and from `tokenizer` or a newly trained one. Circles
+    over `max_length` bases are left out and listed. An unfinished run of the same call is resumed.
+    """
+    require_seed(seed)
+    require_positive(epochs=epochs, max_steps=max_steps, batch_size=batch_size, learning_rate=learning_rate)
+    require_positive(save_steps=save_steps, batch_tokens=batch_tokens, mask_rate=mask_rate)
+    if mask_rate >= 1 or not 1 <= mean_span < 1e6 or vocab_size < 9:
+        raise InputError("--mask-rate must be under 1, --mean-span at least 1, and --vocab-size at least 9")
+    if model and (preset or tokenizer):
+        raise InputError("--model has its own shape and tokenizer; leave out --preset and --tokenizer")
+    if preset not in (None, *PRESETS):
+        raise InputError(f"--preset must be one of {', '.join(PRESETS)}, not {preset!r}")
+    runtime, workspace = Runtime.choose(device, dtype), Workspace(output, model)
+    changes = {"topology": topology} if topology else {}
+    network = load_model(BiMambaForMaskedLM, model, **changes) if model else None
+    settings = {
+        **{"preset": None if model else preset or "small", "topology": topology, "vocab_size": vocab_size},
+        **{"spelling": spelling, "mask_rate": mask_rate, "mean_span": mean_span, "max_length": max_length},
+        **{"epochs": epochs, "max_steps": max_steps, "batch_size": batch_size, "learning_rate": learning_rate},
+        "seed": seed,
+    }
+    if runtime.is_main:
+        with workspace.preparing(resume) as staging:
+            digests = _write_corpus(staging, source, dev, output, seed, {"max_length": max_length, **read_options})
+            recipe = {**settings, "data": digests, "model": str(model), "tokenizer": str(tokenizer)}
+            if not workspace.continues(staging, recipe):
+                _tokenize(staging, tokenizer or model, vocab_size, seed)
+    runtime.wait()
+
+    bpe = EccDNATokenizer.from_pretrained(workspace.folder / "tokenizer")
+    train, held_out = (Corpus(workspace.folder / f"{name}.tokens") for name in ("train", "dev"))
+    masker = Masker(bpe.mask_token_id, bpe.all_special_ids, len(bpe), mask_rate, mean_span)
+    unigram = unigram_log_probabilities(train.token_counts(len(bpe)), masker)
+    set_seed(seed)
+    if network is None:
+        config = BiMambaConfig.from_preset(preset or "small", vocab_size=len(bpe), **changes)
+        network = BiMambaForMaskedLM(config)
+        network.lm_head.bias.data = torch.from_numpy(unigram - unigram.mean()).float()  # start as the unigram model
+    log.info(f"Training {network.num_parameters():,} parameters on {len(train):,} circles ({train.tokens:,} tokens)")
+
+    budget = batch_tokens or default_batch_tokens(network, runtime)
+    steps = Steps(train, partial(_mask_spans, masker), runtime, batch_size, budget, seed, epochs, max_steps)
+    score = partial(masked_token_loss, network, held_out.strand(0), bpe, unigram, runtime)
+    with spelled_embeddings(network, bpe, new=not model) if spelling else nullcontext():
+        history = StepTrainer(
+            network, steps, workspace, learning_rate=learning_rate, score=score, evaluations=10, save_steps=save_steps
+        ).run()
+    sizes = {"train": len(train), "dev": len(held_out)}
+    metrics = {"dev": history[-1], "circles": sizes, "settings": settings, "history": history}
+    if runtime.is_main:
+        workspace.finish(network, bpe, metrics)
+        loss, baseline = history[-1]["loss"], history[-1]["unigram_loss"]
+        log.info(f"Wrote the model to {output}; dev loss {loss:.3f} nats a token, against {baseline:.3f} for unigrams")
+    runtime.wait()
+    return metrics
+
+
+def _write_corpus(
+    folder: Path, source: Any, dev: Any, output: StrPath, seed: int, options: dict[str, Any]
+) -> list[str]:
+    with SkipLog(output) as skipped:
+        splits: dict[str, Any] = {"train": read_circles(source, skipped=skipped, **options)}
+        if dev is None:
+            circles = list(splits["train"])
+            fraction = min(_DEV_FRACTION, _DEV_CIRCLES / len(circles))
+            splits = split_circles(circles, {"train": 1 - fraction, "dev": fraction}, seed=seed, stratify=False)
+        else:
+            splits["dev"] = read_circles(dev, skipped=skipped, **options)
+        return [write_sequences(folder / f"{name}.sequences", circles) for name, circles in splits.items()]
+
+
+def _tokenize(folder: Path, source: StrPath | None, vocab_size: int, seed: int) -> None:
+    if source:
+        tokenizer = load_tokenizer(source)
+    else:
+        log.info("Training the tokenizer")
+        sequences = chain.from_iterable(read_sequences(folder / "train.sequences"))
+        tokenizer = EccDNATokenizer.train(sequences, vocab_size, seed=seed)
+    tokenizer.save_pretrained(folder / "tokenizer")
+    encoder = StrandEncoder(tokenizer, stranded=False)
+    for name in ("train", "dev"):
+        write_tokens(folder / f"{name}.tokens", read_sequences(folder / f"{name}.sequences"), encoder)
+
+
+def _like(rows: Rows, joined: np.ndarray) -> Rows:
+    return np.split(joined, np.cumsum([len(row) for row in rows[:-1]], dtype=int))
+
+
+def _mask_spans(masker: Masker, indices: np.ndarray, rows: Rows, rng: np.random.Generator) -> tuple[Rows, Rows]:
+    inputs, labels = masker.spans(np.concatenate(rows, dtype=np.int64), rng)
+    return _like(rows, inputs), _like(rows, labels)
+
+
+def unigram_log_probabilities(counts: np.ndarray, masker: Masker) -> np.ndarray:
+    """Token frequencies with one added to each count, and special tokens counted as never seen."""
+    smoothed = counts + 1.0
+    smoothed[list(masker.special_ids)] = 1
+    return np.log(smoothed / smoothed.sum())
+
+
+@torch.no_grad()
+def masked_token_loss(
+    model: BiMambaForMaskedLM, rows: Rows, tokenizer: EccDNATokenizer, unigram: np.ndarray, runtime: Runtime
+) -> dict[str, float]:
+    """Nats for each hidden token, from the model and from token frequencies, with the same 15% hidden every time."""
+    masker = Masker(tokenizer.mask_token_id, tokenizer.all_special_ids, len(tokenizer))
+    hidden, answers = masker.single_tokens(np.concatenate(rows, dtype=np.int64), np.random.default_rng(0))
+    inputs, labels = _like(rows, hidden), _like(rows, answers)
+    nats = torch.zeros(())
+    for batch in token_batches(inputs, runtime.inference_tokens, runtime.rank, runtime.world_size):
+        arguments = {**pack([inputs[i] for i in batch]), "labels": join([labels[i] for i in batch])}
+        with runtime.autocast():
+            arguments = {name: tensor.to(runtime.device) for name, tensor in arguments.items()}
+            nats += model(**arguments, sparse_prediction=True, num_items_in_batch=1).loss.cpu()
+    answers = answers[answers != IGNORED]
+    if not len(answers):
+        raise InputError("the dev set is too short to hide any token; give a larger --dev")
+    return {"loss": float(runtime.total(nats)) / len(answers), "unigram_loss": float(-unigram[answers].mean())}

@@ -1,0 +1,71 @@
+"""A run's folder of work in progress, `<output>/checkpoints`: its tokenized data and its last checkpoint."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from transformers import PreTrainedModel, TokenizersBackend
+
+from ..errors import InputError
+from ..io import atomic_directory
+from ..io.options import StrPath
+from ..loading import BUNDLED, quiet
+
+_RECIPE = "recipe.json"
+
+
+class Workspace:
+    def __init__(self, output: StrPath, base_model: StrPath | None = None) -> None:
+        self.output = Path(output)
+        bases = {Path(base_model or BUNDLED).resolve(), (BUNDLED / "config.json").resolve().parent}
+        if self.output.resolve() in bases:
+            raise InputError(
+                f"{output}: writing here would replace the bundled or starting model; choose another output"
+            )
+        self.folder = self.output / "checkpoints"
+
+    def last_checkpoint(self) -> Path | None:
+        """A checkpoint gets its name only once it is whole."""
+        found = [path for path in self.folder.glob("step-*") if path.name.removeprefix("step-").isdigit()]
+        return max(found, key=lambda path: int(path.name.removeprefix("step-")), default=None)
+
+    @contextmanager
+    def preparing(self, resume: bool) -> Iterator[Path]:
+        """A folder to write the run's data into. Bad input leaves nothing behind."""
+        if self.output.exists() and not self.output.is_dir():
+            raise InputError(f"{self.output}: the output must be a folder, and this is a file")
+        if resume and not self.last_checkpoint():
+            raise InputError(f"{self.output}: there is no checkpoint to resume from; leave out --resume to start")
+        ours = (self.folder / _RECIPE).exists() or not any(self.folder.glob("[!.]*"))
+        if not ours:  # it is deleted at the end
+            raise InputError(f"{self.folder}: this folder holds other files; move them, or choose another output")
+        with atomic_directory(self.folder) as staging:
+            yield staging
+
+    def continues(self, staging: Path, recipe: dict[str, Any]) -> bool:
+        """Record all that decides the weights, and say whether an unfinished run of the same recipe is here."""
+        (staging / _RECIPE).write_text(json.dumps(recipe))
+        if not self.last_checkpoint():
+            return False
+        earlier = self.recipe()
+        if changed := [name for name, value in json.loads(json.dumps(recipe)).items() if earlier.get(name) != value]:
+            raise InputError(
+                f"{self.output}: an unfinished run here differs in {', '.join(changed)}; repeat its command to "
+                f"resume it, or delete {self.folder} to start again"
+            )
+        return True
+
+    def recipe(self) -> dict[str, Any]:
+        return json.loads((self.folder / _RECIPE).read_text())
+
+    def finish(self, model: PreTrainedModel, tokenizer: TokenizersBackend, metrics: dict[str, Any]) -> None:
+        with atomic_directory(self.output) as staging, quiet():
+            model.save_pretrained(staging)
+            tokenizer.save_pretrained(staging)
+            (staging / "metrics.json").write_text(json.dumps(metrics, indent=2) + "\n")
+            for weights in staging.glob("*.safetensors"):  # safetensors makes them readable by their owner alone
+                shutil.copymode(staging / "metrics.json", weights)
+        shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,0 +1,8 @@
+"""The same as `eccdnamamba pretrain`, as a script for `torchrun` and `accelerate launch`."""
+
+import sys
+
+from eccdnamamba.cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main(["pretrain", *sys.argv[1:]]))
