@@ -1,0 +1,93 @@
+"""Whole jobs on real circles: `embed` beside the peer, and where a training step's time goes."""
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from measure import print_table, seconds
+from peer import Peer
+
+import eccdnamamba
+from eccdnamamba.data.tokens import StrandEncoder
+from eccdnamamba.layers_eccdnamamba import Block, Stack
+from eccdnamamba.loading import load_model, load_tokenizer
+from eccdnamamba.training.steps import Steps
+from eccdnamamba.training.trainer import StepTrainer
+
+
+@torch.no_grad()
+def _peer_embed(peer: Peer, circles: Any, output: Path, budget: int | None) -> None:
+    """With `budget`, length-sorted batches of about that many tokens; otherwise plain batches of 32."""
+    records = list(eccdnamamba.read_circles(circles))
+    strands = StrandEncoder(load_tokenizer(None), stranded=False)([circle.sequence for circle in records])
+    rows = [torch.from_numpy(row).long() for strand in strands for row in strand]
+    batches: list[list[int]] = [[]]
+    for index in sorted(range(len(rows)), key=lambda i: len(rows[i])) if budget else range(len(rows)):
+        full = (len(batches[-1]) + 1) * len(rows[index]) > budget if budget else len(batches[-1]) == 32
+        if full and batches[-1]:
+            batches.append([])
+        batches[-1].append(index)
+    vectors = torch.empty(len(rows), peer.embeddings.embedding_dim)
+    for batch in batches:
+        for index, states in zip(batch, peer([rows[i] for i in batch]), strict=True):
+            vectors[index] = states[1 : len(rows[index])].mean(0)
+    np.savez(output, ids=[circle.id for circle in records], embeddings=vectors.view(2, len(records), -1).mean(0))
+
+
+def embed(data: Path) -> None:
+    source, peer = data / "dev.tsv.gz", Peer(load_model(eccdnamamba.BiMambaModel, None)).eval()
+    sample = list(eccdnamamba.read_circles(source))[:64]
+    with tempfile.TemporaryDirectory() as folder:
+        ours, theirs = Path(folder, "ours.npz"), Path(folder, "theirs.npz")
+        chunk = peer.tune(partial(_peer_embed, peer, sample, theirs, 1024))
+        budget = min((512, 1024, 2048, 4096), key=lambda n: seconds(partial(_peer_embed, peer, sample, theirs, n)))
+        eccdnamamba.embed(sample)
+        own = seconds(partial(eccdnamamba.embed, source, ours))
+        rows = [["eccdnamamba", f"{own:.1f}", ""]]
+        for name, size in ((f"length-sorted batches of {budget:,} tokens", budget), ("plain batches of 32", None)):
+            taken = seconds(partial(_peer_embed, peer, source, theirs, size))
+            np.testing.assert_allclose(np.load(ours)["embeddings"], np.load(theirs)["embeddings"], atol=1e-3)
+            rows.append([f"peer (chunk {chunk}), {name}", f"{taken:.1f}", f"{taken / own:.1f}"])
+    print_table(["`embed`, file to file", "s", "x slower"], rows)
+
+
+def _step_rows(data: Path) -> Iterator[list[object]]:
+    totals: Counter[str] = Counter()
+
+    def watch(kind: type, method: str, measure: Callable[..., float] | None = None) -> Any:
+        original = getattr(kind, method)
+
+        def watched(self: Any, *arguments: Any) -> Any:
+            start = time.perf_counter_ns()
+            amount = int(measure(self, *arguments)) if measure and self.training else 0
+            result = original(self, *arguments)
+            totals[kind.__name__] += amount if measure else time.perf_counter_ns() - start
+            return result
+
+        return patch.object(kind, method, watched)
+
+    # A stack is given real tokens only; what its blocks get beyond those is filling.
+    given = watch(Stack, "forward", lambda stack, pieces, *_: len(stack.layers) * sum(map(len, pieces)))
+    computed = watch(Block, "forward", lambda block, hidden, *_: len(hidden))
+    dev = list(eccdnamamba.read_circles(data / "dev.tsv.gz"))[:16]
+    with given, computed, watch(Steps, "__getitem__"), watch(StepTrainer, "training_step"):
+        for command, steps, options in (("pretrain", 15, {"model": eccdnamamba.__path__[0]}), ("finetune", 60, {})):
+            totals.clear()
+            with tempfile.TemporaryDirectory() as folder:
+                getattr(eccdnamamba, command)(
+                    data / "train.tsv.gz", f"{folder}/out", dev=dev, max_steps=steps, **options
+                )
+            step = totals["Steps"] + totals["StepTrainer"]
+            shares = [1 - totals["Stack"] / totals["Block"], totals["Steps"] / step]
+            yield [f"`{command}`", f"{step / steps / 1e6:.0f}", *(f"{share:.1%}" for share in shares)]
+
+
+def steps(data: Path) -> None:
+    print_table(["default step", "ms", "tokens that are padding", "time on data"], list(_step_rows(data)))
