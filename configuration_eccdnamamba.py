@@ -27,7 +27,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
-_CHOICES = {"topology": ("wrap", "linear"), "pooling": ("cls", "mean"), "fusion": ("mlp", "linear")}
+_CHOICES = {"topology": ("wrap", "linear"), "pooling": ("cls", "mean", "wrapped_mean"), "fusion": ("mlp", "linear")}
 _MINIMUMS = {
     **dict.fromkeys(("vocab_size", "hidden_size", "num_hidden_layers", "state_size", "head_dim"), 1),
     **dict.fromkeys(("expand", "conv_kernel", "format_version"), 1),
@@ -42,7 +42,8 @@ class BiMambaConfig(PreTrainedConfig):
         num_hidden_layers: Blocks in each direction.
         intermediate_size: Width of the gated MLP in each block; 0 for none.
         topology: `wrap` reads the first `wrap_tokens` tokens again after the last; `linear` reads the tokens alone.
-        pooling: `cls` takes the first token's state; `mean` averages the states of the others.
+        pooling: `cls` takes the first token's state; `mean` averages the states of the others; `wrapped_mean` counts
+            the wrapped tail's too, as the classifiers of the paper's authors do.
         fusion: How the two directions are joined: a two-layer `mlp`, or one `linear` layer.
         stranded: Whether the strand matters. If not, `embed` and `predict` average a sequence and its reverse
             complement. `forward` always reads just the tokens that it is given.

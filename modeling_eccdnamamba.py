@@ -99,7 +99,7 @@ class BiMambaModel(BiMambaPreTrainedModel):
         backend = choose_backend(config, embeds.device, embeds.dtype)
         wrap_tokens = config.wrap_tokens if config.topology == "wrap" else 0
         tokens_a_tile = tile_tokens(config, embeds.device, backend)
-        packing = Packing(mask, position_ids, wrap_tokens, tokens_a_tile)
+        packing = Packing(mask, position_ids, wrap_tokens, tokens_a_tile, config.pooling == "wrapped_mean")
         forward, tails = packing.pack(embeds)
         del embeds
         hidden_states = [packing.unpack(forward)] if keep_layers else []

@@ -66,9 +66,12 @@ class Packing:
     Args:
         mask: (batch, length), true for real tokens.
         position_ids: If given, a 0 starts a new row, as in transformers' flattened batches.
+        pool_tails: Make the tails part of their rows, in both directions, so that `pool` counts them.
     """
 
-    def __init__(self, mask: Tensor, position_ids: Tensor | None, wrap_tokens: int, tile_tokens: int) -> None:
+    def __init__(
+        self, mask: Tensor, position_ids: Tensor | None, wrap_tokens: int, tile_tokens: int, pool_tails: bool = False
+    ) -> None:
         self.shape, self.device = mask.shape, mask.device
         mask = mask.cpu()
         real = mask.flatten().nonzero()[:, 0]
@@ -79,14 +82,22 @@ class Packing:
         if position_ids is not None:
             starts = ((position_ids.cpu() == 0) | (mask.cumsum(1) == 1))[mask].nonzero()[:, 0]
             self.lengths = starts.diff(append=torch.tensor([len(real)]))
+        starts = self.lengths.cumsum(0) - self.lengths
+        tails = (self.lengths - 1).clamp(0, wrap_tokens)
+        self._taken, self._kept = self.real, None
+        if pool_tails:
+            row, position = _spread(self.lengths + tails)
+            own = position < self.lengths[row]
+            self._taken = real[starts[row] + torch.where(own, position, position - self.lengths[row] + 1)].to(
+                self.device
+            )
+            self._kept = own.nonzero()[:, 0].to(self.device)
+            self.lengths, tails = self.lengths + tails, torch.zeros_like(tails)
         self.tiles = plan_tiles(self.lengths.tolist(), tile_tokens, self.device)
         self.sizes = [sum(tile.lengths) for tile in self.tiles]
-
-        lengths = self.lengths[self.lengths > 0]
-        tails = (lengths - 1).clamp(max=wrap_tokens)
         row, position = _spread(tails)
-        self._tail_tokens = ((lengths.cumsum(0) - lengths)[row] + 1 + position).to(self.device)
-        self._plan_backward(tails.tolist())
+        self._tail_tokens = (starts[row] + 1 + position).to(self.device)
+        self._plan_backward(tails[self.lengths > 0].tolist())
 
     def _plan_backward(self, row_tails: list[int]) -> None:
         self.backward_tiles: list[Tile] = []
@@ -114,8 +125,8 @@ class Packing:
         The tiles are copies, so that a long row's memory can be freed tile by tile.
         """
         tokens = padded.flatten(0, 1)
-        if self.real is not None:
-            tokens = tokens.index_select(0, self.real)
+        if self._taken is not None:
+            tokens = tokens.index_select(0, self._taken)
         tails = tokens.index_select(0, self._tail_tokens).split(self._tail_sizes)
         return [piece.clone() for piece in tokens.split(self.sizes)], list(tails)
 
@@ -131,12 +142,14 @@ class Packing:
     def unpack(self, pieces: list[Tensor]) -> Tensor:
         """Forward tiles as (batch, length, width), with zeros for pads."""
         tokens = torch.cat(pieces)
+        if self._kept is not None:
+            tokens = tokens.index_select(0, self._kept)
         if self.real is not None:
             tokens = tokens.new_zeros(self.shape.numel(), tokens.shape[1]).index_copy_(0, self.real, tokens)
         return tokens.unflatten(0, self.shape)
 
     def pool(self, pieces: list[Tensor], how: str) -> Tensor:
-        """(rows, width): each row's first state (`cls`), or the `mean` of its others. An empty row gives zeros."""
+        """(rows, width): each row's first state (`cls`), or else the mean of its others. An empty row gives zeros."""
         row, position = _spread(self.lengths)
         weight = (position == 0) if how == "cls" else (position > 0) / (self.lengths[row] - 1).clamp(min=1).double()
         dtype = torch.promote_types(pieces[0].dtype, torch.float32)

@@ -171,6 +171,11 @@ def mamba_ssm_backend() -> Backend | None:
     return replace(TORCH, name="mamba-ssm", scan=partial(mamba_ssm_scan, mamba_chunk_scan_combined))
 
 
+@cache
+def _first_process() -> int:
+    return os.getpid()
+
+
 def choose_backend(config: BiMambaConfig, device: torch.device, dtype: torch.dtype) -> Backend:
     """The fastest back end that is installed and can do the work. `ECCDNAMAMBA_BACKEND=torch` keeps to plain torch."""
     choice = os.environ.get("ECCDNAMAMBA_BACKEND") or "auto"
@@ -181,7 +186,8 @@ def choose_backend(config: BiMambaConfig, device: torch.device, dtype: torch.dty
     if device.type == "cuda":
         return mamba_ssm_backend() or TORCH
     whole_vectors = not any(size % 16 for size in (config.hidden_size, config.head_dim, config.state_size))
-    if device.type == "cpu" and whole_vectors:
+    # numba aborts in a process that was forked after its threads started, such as a DataLoader's worker.
+    if device.type == "cpu" and whole_vectors and _first_process() == os.getpid():
         return numba_backend() or TORCH
     return TORCH
 

@@ -87,7 +87,6 @@ class EccDNATokenizer(TokenizersBackend):
             raise ValueError("there is no sequence to train the tokenizer on")
         backend = Tokenizer(models.BPE(unk_token=SPECIAL_TOKENS["unk_token"]))
         backend.normalizer = _normalizer()
-        backend.decoder = decoders.Fuse()
         # No merge holds an N, as training never sees one beside another letter.
         backend.pre_tokenizer = pre_tokenizers.Split("N", behavior="removed")
         trainer = trainers.BpeTrainer(
@@ -99,6 +98,15 @@ class EccDNATokenizer(TokenizersBackend):
         )
         backend.train_from_iterator(sample, trainer)
         backend.pre_tokenizer = None
+        return cls.from_backend(backend)
+
+    @classmethod
+    def from_backend(cls, backend: Tokenizer) -> "EccDNATokenizer":
+        """Give a BPE vocabulary this class's handling of letters, and its `[CLS]`."""
+        backend.normalizer = _normalizer()
+        backend.decoder = decoders.Fuse()
+        backend.no_truncation()
+        backend.no_padding()
         cls_token = SPECIAL_TOKENS["cls_token"]
         backend.post_processor = processors.TemplateProcessing(
             single=f"{cls_token} $A", special_tokens=[(cls_token, backend.token_to_id(cls_token))]

@@ -18,6 +18,9 @@ _MODULES = {
     "predict": "inference",
     "pretrain": "training.pretraining",
     "finetune": "training.finetuning",
+    "push": "hub.publishing",
+    "convert": "hub.conversion",
+    "demo": "hub.demo_app",
 }
 __all__ = list(_MODULES)
 

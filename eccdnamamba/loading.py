@@ -15,6 +15,7 @@ from transformers.utils import logging as transformers_logging
 from .configuration_eccdnamamba import BiMambaConfig
 from .errors import InputError
 from .io.options import StrPath
+from .modeling_eccdnamamba import BiMambaForMaskedLM, BiMambaForSequenceClassification, BiMambaModel
 from .tokenization_eccdnamamba import EccDNATokenizer
 
 BUNDLED = Path(__file__).parent
@@ -35,7 +36,7 @@ def quiet() -> Iterator[None]:
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def reading(name: str) -> Iterator[None]:
     try:
         with quiet():
             yield
@@ -45,7 +46,7 @@ def _reading(name: str) -> Iterator[None]:
         raise InputError(f"{name}: the model cannot be loaded: {str(error).splitlines()[0]}") from None
 
 
-def _file(name: str, filename: str) -> Path:
+def model_file(name: str, filename: str) -> Path:
     if Path(name).exists() and not (Path(name) / filename).is_file():
         raise InputError(f"{name}: not a model's folder, as there is no {filename} in it")
     try:
@@ -56,20 +57,29 @@ def _file(name: str, filename: str) -> Path:
         ) from None
 
 
+def _stated_config(name: str) -> dict[str, Any]:
+    stated = json.loads(model_file(name, "config.json").read_bytes())
+    if (model_type := stated.get("model_type")) == BiMambaConfig.model_type:
+        return stated
+    if "d_model" in stated or "BiMamba" in str(stated.get("architectures")):
+        raise InputError(f"{name}: this is in the format of the paper's authors; run `eccdnamamba convert` on it first")
+    raise InputError(f"{name}: this is a model of type {model_type!r}, not an eccDNAMamba model")
+
+
 def load_tokenizer(source: StrPath | None) -> EccDNATokenizer:
     name = str(source or BUNDLED)
-    with _reading(name):
-        _file(name, "tokenizer.json")
+    with reading(name):
+        model_file(name, "tokenizer.json")
+        if Path(name, "config.json").exists():
+            _stated_config(name)
         return EccDNATokenizer.from_pretrained(name)
 
 
 def load_model(kind: type[PreTrainedModel], source: StrPath | None, **settings: Any) -> Any:
     """The model at `source`, or the bundled one, in float32. `settings` change its config."""
     name = str(source or BUNDLED)
-    with _reading(name):
-        model_type = json.loads(_file(name, "config.json").read_bytes()).get("model_type")
-        if model_type != BiMambaConfig.model_type:
-            raise InputError(f"{name}: this is a model of type {model_type!r}, not an eccDNAMamba model")
+    with reading(name):
+        _stated_config(name)
         config = BiMambaConfig.from_pretrained(name)
         config.update(settings)
         model, report = kind.from_pretrained(
@@ -86,3 +96,12 @@ def load_model(kind: type[PreTrainedModel], source: StrPath | None, **settings: 
     if absent:
         raise InputError(f"{name}: this model is not a classifier; train one from it with `eccdnamamba finetune`")
     return model
+
+
+def load_as_saved(source: StrPath | None) -> Any:
+    """The model with whichever head it was saved with."""
+    name = str(source or BUNDLED)
+    with reading(name):
+        saved = _stated_config(name).get("architectures") or []
+    heads = [kind for kind in (BiMambaForMaskedLM, BiMambaForSequenceClassification) if kind.__name__ in saved]
+    return load_model(heads[0] if heads else BiMambaModel, source)

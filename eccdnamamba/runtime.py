@@ -4,6 +4,7 @@ import atexit
 import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import timedelta
 
 import torch
 import torch.distributed as dist
@@ -33,7 +34,8 @@ class Runtime:
         if chosen.type == "cuda":
             torch.cuda.set_device(chosen)
         if not dist.is_initialized():
-            dist.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
+            # The others wait while the first process reads and tokenizes a whole corpus.
+            dist.init_process_group("nccl" if chosen.type == "cuda" else "gloo", timeout=timedelta(hours=3))
             atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
         return cls(chosen, bf16, dist.get_rank(), dist.get_world_size())
 

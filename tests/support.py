@@ -1,6 +1,8 @@
 """Small helpers that several test files use."""
 
 import os
+import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -24,3 +26,13 @@ def run_python(*arguments, cwd=None, check=True, **environment):
     )
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def code_blocks(markdown, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", markdown, re.DOTALL | re.MULTILINE)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

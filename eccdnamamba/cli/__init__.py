@@ -10,7 +10,7 @@ from typing import NoReturn
 import eccdnamamba
 
 from ..errors import InputError
-from . import data_commands, model_commands
+from . import data_commands, hub_commands, model_commands
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,6 +23,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     model_commands.register(commands)
     data_commands.register(commands)
+    hub_commands.register(commands)
     return parser
 
 

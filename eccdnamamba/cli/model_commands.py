@@ -9,17 +9,17 @@ _INPUT = "files, folders, a Hub data set, or - for standard input"
 
 
 def register(commands: "argparse._SubParsersAction") -> None:
-    embed = _command(commands, "embed", "one vector for each circle")
+    embed = add_command(commands, "embed", "one vector for each circle")
     embed.add_argument("source", metavar="INPUT", nargs="+", help=_INPUT)
     embed.add_argument("-o", "--output", required=True, help="a .npz, .parquet or .tsv file")
     embed.add_argument("--model", help="a folder or Hub id (default: the bundled model)")
 
-    predict = _command(commands, "predict", "a classifier's call on each circle")
+    predict = add_command(commands, "predict", "a classifier's call on each circle")
     predict.add_argument("source", metavar="INPUT", nargs="+", help=_INPUT)
     predict.add_argument("-o", "--output", required=True, help="a .tsv, .csv or .parquet file")
     predict.add_argument("--model", required=True, help="a folder or Hub id, such as the output of finetune")
 
-    finetune = _command(commands, "finetune", "train a classifier on labelled circles")
+    finetune = add_command(commands, "finetune", "train a classifier on labelled circles")
     add = finetune.add_argument
     add("--train", required=True, nargs="+", metavar="INPUT", help=_INPUT)
     add("--dev", nargs="+", metavar="INPUT", help="for choosing the model (default: a tenth of --train)")
@@ -32,7 +32,7 @@ def register(commands: "argparse._SubParsersAction") -> None:
     add("--last-layers", type=int, metavar="K", help="train only the last K layers of each stack, and what follows")
     _add_training_options(finetune, epochs="3, or more for a small set", batch_size=32, rate="0.001, less if wider")
 
-    pretrain = _command(commands, "pretrain", "train a masked language model and its tokenizer")
+    pretrain = add_command(commands, "pretrain", "train a masked language model and its tokenizer")
     add = pretrain.add_argument
     add("source", metavar="INPUT", nargs="+", help=_INPUT)
     add("--dev", nargs="+", metavar="INPUT", help="held-out circles (default: 5%% of the input, 2,000 at most)")
@@ -55,7 +55,7 @@ def register(commands: "argparse._SubParsersAction") -> None:
         add_input_options(parser, labelled=parser is finetune, limit=limit)
 
 
-def _command(commands: "argparse._SubParsersAction", name: str, summary: str) -> argparse.ArgumentParser:
+def add_command(commands: "argparse._SubParsersAction", name: str, summary: str) -> argparse.ArgumentParser:
     return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
 
 
@@ -68,4 +68,6 @@ def _add_training_options(parser: argparse.ArgumentParser, epochs: str, batch_si
     add("--learning-rate", type=float, metavar="X", help=f"the peak rate (default: {rate})")
     add("--seed", type=int, metavar="N", help="default: 0")
     add("--save-steps", type=int, metavar="N", help="steps between checkpoints (default: five minutes)")
+    add("--push-to-hub", metavar="REPO_ID", help="upload the result; the token is checked before training starts")
+    add("--public", action="store_true", help="make a new repo public (default: private)")
     add("--resume", action="store_true", help="fail unless there is a run to resume; one is resumed in any case")

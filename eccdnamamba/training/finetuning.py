@@ -18,12 +18,14 @@ from ..data.corpus import Corpus, read_sequences, write_sequences, write_tokens
 from ..data.splits import shared_between, split_circles
 from ..data.tokens import StrandEncoder
 from ..errors import InputError, require_positive
+from ..hub.card import hub_id
 from ..inference import merge_shares, run_model
 from ..io import DEFAULT_MAX_LENGTH, Circle, SkipLog, read_circles
 from ..io.options import StrPath
 from ..loading import load_model, load_tokenizer
 from ..modeling_eccdnamamba import BiMambaForSequenceClassification, BiMambaModel
 from ..runtime import Runtime
+from .baselines import score_baselines, verdict
 from .spelling import spelled_embeddings
 from .steps import Rows, Steps, require_seed
 from .tasks import Classification, Regression
@@ -54,6 +56,8 @@ def finetune(
     learning_rate: float | None = None,
     seed: int = 0,
     resume: bool = False,
+    push_to_hub: str | None = None,
+    public: bool = False,
     save_steps: int | None = None,
     batch_tokens: int | None = None,
     device: str | None = None,
@@ -68,7 +72,7 @@ def finetune(
     require_seed(seed)
     require_positive(epochs=epochs, max_steps=max_steps, batch_size=batch_size, learning_rate=learning_rate)
     require_positive(save_steps=save_steps, batch_tokens=batch_tokens)
-    runtime, workspace = Runtime.choose(device, dtype), Workspace(output, model)
+    runtime, workspace = Runtime.choose(device, dtype), Workspace(output, model, push_to_hub, public)
     changes = {name: value for name, value in (("pooling", pooling), ("topology", topology)) if value}
     encoder, tokenizer = load_model(BiMambaModel, model, stranded=stranded, **changes), load_tokenizer(model)
     config = encoder.config
@@ -124,14 +128,17 @@ def finetune(
     metrics = {"dev": max(history, key=task.rank), **({"test": score("test")} if "test" in corpora else {})}
     final, scores = list(metrics.items())[-1]
     sizes = {name: len(corpus) for name, corpus in corpora.items()}
-    report = {**metrics, **data["task"], "circles": sizes, "shared": data["shared"], "settings": settings}
-    report["history"] = history
+    report = {**metrics, "baselines": data["baselines"], "verdict": verdict(scores, data["baselines"]), **data["task"]}
+    report |= {"circles": sizes, "shared": data["shared"], "base_model": hub_id(model)}
+    report |= {"settings": settings, "history": history}
+    runtime.wait()
     if runtime.is_main:
         task.restore_units(network.classifier[-1])
         workspace.finish(network, tokenizer, report)
         shown = ", ".join(f"{name} {value:.3f}" for name, value in scores.items() if name != "step")
         log.info(f"Wrote the model and metrics.json to {output}; on {sizes[final]:,} {final} circles: {shown}")
-    runtime.wait()
+        log.info(report["verdict"])
+        workspace.publish()
     return report
 
 
@@ -143,7 +150,7 @@ def _write_splits(
     seed: int,
     options: dict[str, Any],
 ) -> list[str]:
-    """Write each split's tokens, and `task.json` with the targets. Returns the splits' digests."""
+    """Write each split's tokens, and `task.json` with the targets and baselines. Returns the splits' digests."""
     given = {name: source for name, source in sources.items() if source is not None}
     splits: dict[str, list[Circle]] = {name: list(read_circles(source, **options)) for name, source in given.items()}
     places = {name: _describe(given.get(name, given["train"])) for name in sources}
@@ -154,9 +161,10 @@ def _write_splits(
     splits = {name: splits[name] for name in sources if name in splits}
     task = kind.of(splits["train"], places["train"])
     targets = {name: task.targets(circles, places[name]) for name, circles in splits.items()}
-    data = {"task": asdict(task), "targets": targets, "shared": shared_between(splits)}
-    (folder / "task.json").write_text(json.dumps(data))
+    data: dict[str, Any] = {"task": asdict(task), "targets": targets, "shared": shared_between(splits)}
     log.info("Circles: " + ", ".join(f"{len(circles):,} {name}" for name, circles in splits.items()))
+    data["baselines"] = score_baselines(task, splits["train"], [*splits.values()][-1], encoder.strands == 1, seed)
+    (folder / "task.json").write_text(json.dumps(data))
     digests = []
     for name, circles in splits.items():
         digests.append(write_sequences(folder / f"{name}.sequences", circles))

@@ -18,6 +18,7 @@ from ..data.masking import IGNORED, Masker
 from ..data.splits import split_circles
 from ..data.tokens import StrandEncoder
 from ..errors import InputError, require_positive
+from ..hub.card import hub_id
 from ..io import SkipLog, read_circles
 from ..io.options import PRETRAINING_MAX_LENGTH, StrPath
 from ..loading import load_model, load_tokenizer
@@ -54,6 +55,8 @@ def pretrain(
     max_length: int = PRETRAINING_MAX_LENGTH,
     seed: int = 0,
     resume: bool = False,
+    push_to_hub: str | None = None,
+    public: bool = False,
     save_steps: int | None = None,
     batch_tokens: int | None = None,
     device: str | None = None,
@@ -74,7 +77,7 @@ def pretrain(
         raise InputError("--model has its own shape and tokenizer; leave out --preset and --tokenizer")
     if preset not in (None, *PRESETS):
         raise InputError(f"--preset must be one of {', '.join(PRESETS)}, not {preset!r}")
-    runtime, workspace = Runtime.choose(device, dtype), Workspace(output, model)
+    runtime, workspace = Runtime.choose(device, dtype), Workspace(output, model, push_to_hub, public)
     changes = {"topology": topology} if topology else {}
     network = load_model(BiMambaForMaskedLM, model, **changes) if model else None
     settings = {
@@ -110,12 +113,19 @@ def pretrain(
             network, steps, workspace, learning_rate=learning_rate, score=score, evaluations=10, save_steps=save_steps
         ).run()
     sizes = {"train": len(train), "dev": len(held_out)}
-    metrics = {"dev": history[-1], "circles": sizes, "settings": settings, "history": history}
+    metrics = {
+        "dev": history[-1],
+        "circles": sizes,
+        "base_model": hub_id(model),
+        "settings": settings,
+        "history": history,
+    }
+    runtime.wait()
     if runtime.is_main:
         workspace.finish(network, bpe, metrics)
         loss, baseline = history[-1]["loss"], history[-1]["unigram_loss"]
         log.info(f"Wrote the model to {output}; dev loss {loss:.3f} nats a token, against {baseline:.3f} for unigrams")
-    runtime.wait()
+        workspace.publish()
     return metrics
 
 

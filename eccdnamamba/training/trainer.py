@@ -95,6 +95,8 @@ class StepTrainer(Trainer):
             ddp_find_unused_parameters=False,
             ddp_broadcast_buffers=False,
         )
+        if (args.device.index or 0) != (self.runtime.device.index or 0):
+            raise InputError(f"Trainer cannot use --device {self.runtime.device}; choose it with CUDA_VISIBLE_DEVICES")
         if args.n_gpu > 1:
             args._n_gpu = 1  # DataParallel would split a packed batch; several GPUs are used through torchrun
         super().__init__(model, args, train_dataset=steps, eval_dataset=steps, callbacks=[self.checkpoints])

@@ -10,21 +10,21 @@ from typing import Any
 from transformers import PreTrainedModel, TokenizersBackend
 
 from ..errors import InputError
+from ..hub.publishing import check_access, push
+from ..hub.saving import require_free, save_model
 from ..io import atomic_directory
 from ..io.options import StrPath
-from ..loading import BUNDLED, quiet
 
 _RECIPE = "recipe.json"
 
 
 class Workspace:
-    def __init__(self, output: StrPath, base_model: StrPath | None = None) -> None:
-        self.output = Path(output)
-        bases = {Path(base_model or BUNDLED).resolve(), (BUNDLED / "config.json").resolve().parent}
-        if self.output.resolve() in bases:
-            raise InputError(
-                f"{output}: writing here would replace the bundled or starting model; choose another output"
-            )
+    """With `push_to_hub`, access to that repo is checked at once, and the result is uploaded."""
+
+    def __init__(self, output: StrPath, base_model: StrPath | None, push_to_hub: str | None, public: bool) -> None:
+        require_free(output, base_model)
+        self.output, self.public = Path(output), public
+        self.repo_id = push_to_hub and check_access(push_to_hub)
         self.folder = self.output / "checkpoints"
 
     def last_checkpoint(self) -> Path | None:
@@ -35,8 +35,6 @@ class Workspace:
     @contextmanager
     def preparing(self, resume: bool) -> Iterator[Path]:
         """A folder to write the run's data into. Bad input leaves nothing behind."""
-        if self.output.exists() and not self.output.is_dir():
-            raise InputError(f"{self.output}: the output must be a folder, and this is a file")
         if resume and not self.last_checkpoint():
             raise InputError(f"{self.output}: there is no checkpoint to resume from; leave out --resume to start")
         ours = (self.folder / _RECIPE).exists() or not any(self.folder.glob("[!.]*"))
@@ -61,11 +59,10 @@ class Workspace:
     def recipe(self) -> dict[str, Any]:
         return json.loads((self.folder / _RECIPE).read_text())
 
-    def finish(self, model: PreTrainedModel, tokenizer: TokenizersBackend, metrics: dict[str, Any]) -> None:
-        with atomic_directory(self.output) as staging, quiet():
-            model.save_pretrained(staging)
-            tokenizer.save_pretrained(staging)
-            (staging / "metrics.json").write_text(json.dumps(metrics, indent=2) + "\n")
-            for weights in staging.glob("*.safetensors"):  # safetensors makes them readable by their owner alone
-                shutil.copymode(staging / "metrics.json", weights)
+    def finish(self, model: PreTrainedModel, tokenizer: TokenizersBackend, run: dict[str, Any]) -> None:
+        save_model(self.output, model, tokenizer, run)
         shutil.rmtree(self.folder, ignore_errors=True)
+
+    def publish(self) -> None:
+        if self.repo_id:
+            push(self.output, self.repo_id, public=self.public)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from support import ROOT, run_python
 
-HUB_FILES = [path.name for pattern in ("*_eccdnamamba.py", "*.json", "*.safetensors") for path in ROOT.glob(pattern)]
+PATTERNS = ("*_eccdnamamba.py", "*.json", "*.safetensors", "handler.py", "requirements.txt")
+HUB_FILES = [path.name for pattern in PATTERNS for path in ROOT.glob(pattern)]
 
 
 @pytest.mark.parametrize(("blocked", "path"), [(["numba", "llvmlite"], "plain"), ([], "fused")])

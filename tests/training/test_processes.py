@@ -1,7 +1,6 @@
 """Real processes: two gloo ranks, and a run that is killed."""
 
 import json
-import socket
 import subprocess
 import sys
 import time
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from safetensors.torch import load_file
-from support import ROOT, relative_error, run_python
+from support import ROOT, free_port, relative_error, run_python
 
 import eccdnamamba
 
@@ -18,9 +17,7 @@ LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "
 
 
 def two_ranks(launcher, *arguments):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     start = {
         "torchrun": f"torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}",
         "accelerate": "accelerate.commands.launch --multi_gpu --num_processes 2 "

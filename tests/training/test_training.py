@@ -29,7 +29,7 @@ def test_pretraining_learns_and_filters_long_circles(tmp_path, labelled_table):
     assert metrics["dev"]["loss"] < metrics["dev"]["unigram_loss"] - 0.1
     assert sum(metrics["circles"].values()) == 160
     assert "long" in (tmp_path / "model.skipped.tsv").read_text()
-    assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".py", ".json", ".safetensors"}
+    assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".py", ".json", ".safetensors", ".md", ".txt"}
     assert json.loads((tmp_path / "model/metrics.json").read_text()) == metrics
 
 
@@ -175,6 +175,10 @@ def test_no_run_writes_over_its_starting_model_or_other_files(tmp_path, labelled
     for output, model in ((tiny_model, tiny_model), (ROOT, None)):
         with pytest.raises(InputError, match="would replace"):
             eccdnamamba.finetune(labelled_table, output, model=model)
+    (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(InputError, match="would replace README"):
+        eccdnamamba.finetune(labelled_table, tmp_path, model=tiny_model)
+    (tmp_path / "README.md").unlink()
     (tmp_path / "checkpoints").mkdir()
     (tmp_path / "checkpoints/mine.txt").touch()
     with pytest.raises(InputError, match="holds other files"):

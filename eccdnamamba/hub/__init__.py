@@ -1,0 +1,1 @@
+"""Model cards, publishing, the demo app, and conversion of the authors' checkpoints."""

@@ -1,0 +1,105 @@
+import json
+import shutil
+
+import pytest
+from huggingface_hub import ModelCard, constants
+from loopback_hub import Hub
+from support import ROOT, code_blocks, run_python
+
+import eccdnamamba
+from eccdnamamba import BiMambaModel, EccDNATokenizer, InputError
+from eccdnamamba.cli import main
+
+WITHOUT_US = "import sys; sys.modules.update(dict.fromkeys(['eccdnamamba', 'numba', 'mamba_ssm']))\n"
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """A Hub on this machine, for this process and its children."""
+    server = Hub()
+    settings = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path / "home"), "HF_TOKEN": "write-token"}
+    for name, value in {**settings, "HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_XET": "1"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(constants, "ENDPOINT", server.url)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def test_pretrain_push_finetune_push_and_classify(hub, tmp_path, labelled_table):
+    options = {"preset": "tiny", "vocab_size": 64, "max_steps": 2}
+    eccdnamamba.pretrain(labelled_table, tmp_path / "base", push_to_hub="base", **options)
+    training = ["--train", labelled_table, "--model", "lab/base", "--max-steps", 24, "--learning-rate", 5e-3]
+    run_python(
+        ROOT / "train_classify.py", *training, "-o", tmp_path / "tuned", "--push-to-hub", "lab/tuned", "--public"
+    )
+    assert [(repo["private"], repo["commits"]) for repo in hub.repos.values()] == [(True, 1), (False, 1)]
+
+    cards = [repo["files"]["README.md"].decode() for repo in hub.repos.values()]
+    assert ModelCard(cards[1]).data.base_model == "lab/base"
+    user = f"""{WITHOUT_US}
+{code_blocks(cards[0], "python")[0]}
+assert model == "lab/base" and run("ACGT[MASK]ACGT")[0]["token_str"]
+{code_blocks(cards[1], "python")[0]}
+assert [call["label"] for call in run(["GCCGGCGACG" * 15, "ATTTAATACA" * 15])] == ["cancer", "healthy"]
+import torch, transformers
+encoder = transformers.AutoModel.from_pretrained("lab/base", trust_remote_code=True)
+assert encoder(torch.tensor([[1, 9, 8]])).last_hidden_state.shape == (1, 3, 32)
+"""
+    online = run_python("-c", user, cwd=tmp_path).stdout
+    uploaded = b"".join(content for repo in hub.repos.values() for content in repo["files"].values())
+    hub.repos.clear()
+    assert run_python("-c", user, cwd=tmp_path, HF_HUB_OFFLINE="1").stdout == online
+
+    sequences = [circle.sequence[:40] for circle in eccdnamamba.read_circles(labelled_table)]
+    private = [*sequences, str(tmp_path), str(labelled_table.parent), labelled_table.name, str(ROOT), "write-token"]
+    assert not [text for text in private if text.encode() in uploaded]
+
+
+def test_only_the_models_files_go_up_and_a_card_is_added(hub, tmp_path, tiny_model):
+    BiMambaModel.from_pretrained(tiny_model).save_pretrained(tmp_path / "plain")
+    EccDNATokenizer.from_pretrained(tiny_model).save_pretrained(tmp_path / "plain")
+    strays = {"training_args.bin", "optimizer.pt", "train.fa", "notes.py", ".env"}
+    for name in strays:
+        (tmp_path / "plain" / name).write_text("private")
+    assert main(["push", str(tmp_path / "plain"), "lab/plain"]) == 0
+    files = hub.repos["lab/plain"]["files"]
+    assert set(files) == {path.name for path in tiny_model.iterdir()} - {"metrics.json"}
+    assert ModelCard(files["README.md"].decode()).data.pipeline_tag == "feature-extraction"
+
+
+@pytest.mark.parametrize(
+    ("token", "repo", "cause"),
+    [
+        ("", "lab/x", "no Hub token"),
+        ("expired", "lab/x", "cannot publish there"),
+        ("read-token", "lab/x", "can only read"),
+        ("write-token", "other/x", "cannot write to other"),
+        ("write-token", "a/b/c", "cannot publish there"),
+    ],
+)
+def test_access_is_checked_before_any_work(hub, tmp_path, monkeypatch, token, repo, cause):
+    monkeypatch.setenv("HF_TOKEN", token)
+    for command in (eccdnamamba.pretrain, eccdnamamba.finetune):
+        with pytest.raises(InputError, match=cause):
+            command("not-even-read.fa", tmp_path / "out", push_to_hub=repo)
+    assert not hub.repos and not (tmp_path / "out").exists()
+
+
+def test_a_failed_upload_leaves_the_model_whole(hub, tmp_path, labelled_table, tiny_model):
+    hub.refuse_commits = True
+    with pytest.raises(InputError, match=r"upload failed.*storage is full"):
+        eccdnamamba.finetune(labelled_table, tmp_path / "out", model=tiny_model, max_steps=1, push_to_hub="lab/x")
+    assert len(eccdnamamba.predict("ACGT" * 9, model=tmp_path / "out")) == 1
+    hub.refuse_commits = False
+    eccdnamamba.push(tmp_path / "out", "lab/x")
+    assert json.loads(hub.repos["lab/x"]["files"]["metrics.json"])["classes"] == ["cancer", "healthy"]
+
+
+def test_a_broken_model_is_not_published(hub, tmp_path, tiny_model):
+    (shutil.copytree(tiny_model, tmp_path / "cut") / "model.safetensors").write_bytes(b"half")
+    with pytest.raises(InputError, match="cannot be loaded"):
+        eccdnamamba.push(tmp_path / "cut", "lab/x")
+    assert not hub.repos
