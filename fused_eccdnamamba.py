@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
@@ -61,12 +60,6 @@ def _rows(x: Tensor) -> Tensor:
     return x.float() if x.stride(-1) == 1 else x.float().contiguous()
 
 
-def _task_cuts(offsets: Tensor, heads: int) -> Tensor:
-    """Share the (row, head) tasks evenly among the threads, in order, so each finds its tokens in its own cache."""
-    ends = np.cumsum(np.repeat(np.diff(offsets.numpy()), heads))
-    return torch.from_numpy(np.searchsorted(ends, np.linspace(0, ends[-1], torch.get_num_threads() + 1), "right"))
-
-
 def _blocks(x: Tensor) -> int:
     return -(-len(x) // BLOCK)
 
@@ -96,7 +89,7 @@ class _Scan(torch.autograd.Function):
         inputs = x, dt, log_decay.clamp(min=-40.0).exp_(), B, C, D, initial, offsets
         ctx.save_for_backward(*inputs)
         y, final = x.new_empty(x.shape), x.new_empty(len(offsets) - 1 if return_final else 0, *initial.shape[1:])
-        _launch(scan_forward, *inputs, _task_cuts(offsets, len(D)), y, final)
+        _launch(scan_forward, *inputs, torch.get_num_threads(), y, final)
         return y, final
 
     @staticmethod
@@ -108,7 +101,7 @@ class _Scan(torch.autograd.Function):
         dx, ddt, dlog_decay, dinitial = (x.new_empty(like.shape) for like in (x, dt, decay, initial))
         dB, dC = x.new_empty(tokens, heads * state_size), x.new_empty(tokens, heads * state_size)
         dD = x.new_empty(len(offsets) - 1, heads)
-        given = _task_cuts(offsets, heads), following, x.new_ones(tokens, 1), _rows(dy), _rows(dfinal)
+        given = torch.get_num_threads(), following, x.new_ones(tokens, 1), _rows(dy), _rows(dfinal)
         _launch(scan_backward, *inputs, *given, dx, ddt, dlog_decay, dB, dC, dD, dinitial)
         dB, dC = (grad.view(tokens, heads, state_size).sum(1) for grad in (dB, dC))
         return None, dx, ddt, dlog_decay, dB, dC, dD.sum(0), dinitial, None

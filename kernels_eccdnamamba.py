@@ -111,7 +111,7 @@ def convolve_backward(
         _copy(dtaps[block], sums)
 
 
-# The scan. Each task is one head of one row, and each thread takes the tasks from `cuts[part]` to `cuts[part + 1]`.
+# The scan. Each task is one head of one row, and the tasks are cut into `parts` runs, one for each thread.
 # x, y: (T, H * P). dt, decay: (T, H). States: (R, H, P, N).
 
 
@@ -178,13 +178,23 @@ def _head(array: Array, head: int, heads: int) -> Array:
     return array[:, head * width : (head + 1) * width]
 
 
+@inner
+def _first_task(offsets: Array, heads: int, part: int, parts: int) -> int:
+    """Runs hold equal numbers of tokens, in order, so that each thread finds its rows in its own cache."""
+    place, row = offsets[-1] * heads * part // parts, 0
+    while row < len(offsets) - 2 and offsets[row + 1] * heads <= place:
+        row += 1
+    return row * heads + (place - offsets[row] * heads) // (offsets[row + 1] - offsets[row])
+
+
 def scan_forward(
     x: Array, dt: Array, decay: Array, B: Array, C: Array, D: Array, initial: Array, offsets: Array,
-    cuts: Array, y: Array, final: Array,
+    parts: int, y: Array, final: Array,
 ) -> None:  # fmt: skip
     H = len(D)
-    for part in prange(len(cuts) - 1):
-        for task in range(cuts[part], cuts[part + 1]):
+    for part in prange(parts):
+        share = np.intp(part)
+        for task in range(_first_task(offsets, H, share, parts), _first_task(offsets, H, share + 1, parts)):
             row, h = divmod(task, H)
             start, end = offsets[row], offsets[row + 1]
             xs, ys, S = _head(x, h, H), _head(y, h, H), _state(initial, row, h, True)
@@ -201,14 +211,15 @@ def scan_forward(
 
 def scan_backward(
     x: Array, dt: Array, decay: Array, B: Array, C: Array, D: Array, initial: Array, offsets: Array,
-    cuts: Array, following: Array, ones: Array, dy: Array, dfinal: Array,
+    parts: int, following: Array, ones: Array, dy: Array, dfinal: Array,
     dx: Array, ddt: Array, dlog_decay: Array, dB: Array, dC: Array, dD: Array, dinitial: Array,
 ) -> None:  # fmt: skip
     """`following[t]` is `decay[t + 1]`, and 1 at a row's end. dB, dC: (T, H * N) and dD: (R, H), still to be summed."""
     H = len(D)
     P, N = initial.shape[2:]
-    for part in prange(len(cuts) - 1):
-        for task in range(cuts[part], cuts[part + 1]):
+    for part in prange(parts):
+        share = np.intp(part)
+        for task in range(_first_task(offsets, H, share, parts), _first_task(offsets, H, share + 1, parts)):
             row, h = divmod(task, H)
             start, end = offsets[row], offsets[row + 1]
             xs, dys, dxs, dBs, dCs = _head(x, h, H), _head(dy, h, H), _head(dx, h, H), _head(dB, h, H), _head(dC, h, H)
@@ -264,9 +275,9 @@ def norm_forward(x: Array, gate: Array, weight: Array, eps: float, y: Array, sca
                     value = value * load(gate, t, j) * sigmoid(load(gate, t, j))
                 squares += value * value
                 store(y, t, j, value * load(weight, 0, j))
-            scale[t] = 1 / np.sqrt(total(squares) / width + eps)
+            scale[t] = factor = np.float32(1) / np.sqrt(total(squares) / np.float32(width) + np.float32(eps))
             for j in range(0, width, LANES):
-                store(y, t, j, load(y, t, j) * scale[t])
+                store(y, t, j, load(y, t, j) * factor)
 
 
 def norm_backward(

@@ -120,7 +120,7 @@ class Packing:
         self.backward_tiles.reverse()
 
     def pack(self, padded: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        """(batch, length, width) as the forward tiles' inputs, and each tile's tails.
+        """(batch, length, ...) as the forward tiles' inputs, and each tile's tails.
 
         The tiles are copies, so that a long row's memory can be freed tile by tile.
         """

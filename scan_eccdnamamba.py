@@ -19,7 +19,7 @@ from .packing_eccdnamamba import Tile
 
 CHUNK = 32
 MAMBA_SSM_CHUNK = 256
-CPU_TILE_TOKENS = 2048
+CPU_TILE_TOKENS = 4096
 # Elements in the widest tensor of a tile on an accelerator. mamba-ssm's offsets are int32, and past 2**31 elements
 # it is silently wrong, so this also keeps each of its calls well inside that limit.
 DEVICE_TILE_ELEMENTS = 2**28

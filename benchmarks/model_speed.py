@@ -54,7 +54,7 @@ def _forward_rows() -> Iterator[list[object]]:
             chunk = peer.tune(partial(peer, rows))
             torch.testing.assert_close(model(ids).last_hidden_state, peer(rows), atol=1e-4, rtol=1e-4)
             floors = [_floor(model, ids.numel(), default_blas) for default_blas in (False, True)]
-            ours, theirs, *times = medians(partial(model, ids), partial(peer, rows), *floors)
+            ours, theirs, *times = medians(partial(model, ids), partial(peer, rows), *floors, repeats=7)
             against_peer = [f"{1e3 * theirs:.0f} ({chunk})", f"{theirs / ours:.1f}"]
             yield [width, "{} x {:,}".format(*shape), f"{1e3 * ours:.0f}", *against_peer, *_ratios(ours, times)]
 

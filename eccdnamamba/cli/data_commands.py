@@ -2,7 +2,7 @@
 
 import argparse
 
-from .inputs import add_group_option, add_input_options
+from .options import add_command, add_group_option, add_input_options
 
 _INPUT = "sequences or coordinates: files, a folder, a Hub data set id, or - for standard input"
 _OUTPUT = ".fa, .tsv or .csv (each also as .gz), or .parquet"
@@ -27,7 +27,7 @@ def register(commands: "argparse._SubParsersAction") -> None:
 
 
 def _command(commands: "argparse._SubParsersAction", name: str, summary: str) -> argparse.ArgumentParser:
-    parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+    parser = add_command(commands, name, summary)
     parser.add_argument("source", nargs="+", metavar="INPUT", help=_INPUT)
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help=_OUTPUT)
     return parser

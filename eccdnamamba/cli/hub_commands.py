@@ -2,7 +2,7 @@
 
 import argparse
 
-from .model_commands import add_command
+from .options import add_command
 
 
 def register(commands: "argparse._SubParsersAction") -> None:

@@ -3,7 +3,7 @@
 import argparse
 
 from ..io.options import DEFAULT_MAX_LENGTH, PRETRAINING_MAX_LENGTH
-from .inputs import add_input_options
+from .options import add_command, add_input_options
 
 _INPUT = "files, folders, a Hub data set, or - for standard input"
 
@@ -53,10 +53,6 @@ def register(commands: "argparse._SubParsersAction") -> None:
         add("--batch-tokens", type=int, metavar="N", help="tokens in one pass; changes memory and speed, not results")
         limit = PRETRAINING_MAX_LENGTH if parser is pretrain else DEFAULT_MAX_LENGTH
         add_input_options(parser, labelled=parser is finetune, limit=limit)
-
-
-def add_command(commands: "argparse._SubParsersAction", name: str, summary: str) -> argparse.ArgumentParser:
-    return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
 
 
 def _add_training_options(parser: argparse.ArgumentParser, epochs: str, batch_size: int, rate: str) -> None:

@@ -38,5 +38,6 @@ class StrandEncoder:
 
     def __call__(self, sequences: Sequence[str]) -> list[list[np.ndarray]]:
         """For each strand, the ids of each sequence."""
-        strands = [sequences] if self.strands == 1 else [sequences, list(map(reverse_complement, sequences))]
-        return [[np.array(row.ids, np.int32) for row in self._backend.encode_batch_fast(texts)] for texts in strands]
+        texts = [*sequences, *(map(reverse_complement, sequences) if self.strands == 2 else [])]
+        rows = [np.array(row.ids, np.int32) for row in self._backend.encode_batch_fast(texts)]
+        return [rows[strand * len(sequences) : (strand + 1) * len(sequences)] for strand in range(self.strands)]

@@ -47,7 +47,7 @@ def widget_example(model: PreTrainedModel, tokenizer: TokenizersBackend) -> dict
     """An input for the model's task, with the output that it gives."""
     if type(model).__name__ == "BiMambaForMaskedLM":
         spans = tokenizer(ALU, return_offsets_mapping=True).offset_mapping
-        start, end = spans[len(spans) // 3 + 1]
+        start, end = min(spans[3:-2], key=lambda span: abs(span[1] - span[0] - 5))  # a token of the usual size
         text = ALU[:start] + tokenizer.mask_token + ALU[end:]
         results = FillMaskPipeline(model=model, tokenizer=tokenizer, device=model.device)(text, top_k=3)
     else:

@@ -129,4 +129,5 @@ def demo(
         import gradio as gr
 
         theme = gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"])  # fetches no web font
-        app.launch(server_name=host, server_port=port, share=False, max_file_size="20mb", theme=theme, ssr_mode=False)
+        private = {"share": False, "run_history": False}
+        app.launch(server_name=host, server_port=port, max_file_size="20mb", theme=theme, ssr_mode=False, **private)

@@ -110,7 +110,8 @@ def finetune(
         logits = run_model(network, [[rows[i] for i in mine] for rows in strands], runtime, runtime.inference_tokens)
         return task.score(merge_shares(logits, mine, len(strands[0]), runtime), targets[split])
 
-    settings["epochs"] = epochs = epochs or _default_epochs(len(corpora["train"]), batch_size)
+    epochs = epochs or _default_epochs(len(corpora["train"]), batch_size)
+    settings["epochs"] = None if max_steps else epochs
     budget = batch_tokens or default_batch_tokens(network, runtime)
     objective = partial(_with_targets, targets["train"])
     steps = Steps(corpora["train"], objective, runtime, batch_size, budget, seed, epochs, max_steps)

@@ -83,8 +83,8 @@ def pretrain(
     settings = {
         **{"preset": None if model else preset or "small", "topology": topology, "vocab_size": vocab_size},
         **{"spelling": spelling, "mask_rate": mask_rate, "mean_span": mean_span, "max_length": max_length},
-        **{"epochs": epochs, "max_steps": max_steps, "batch_size": batch_size, "learning_rate": learning_rate},
-        "seed": seed,
+        **{"max_steps": max_steps, "batch_size": batch_size, "learning_rate": learning_rate},
+        **{"epochs": None if max_steps else epochs, "seed": seed},
     }
     if runtime.is_main:
         with workspace.preparing(resume) as staging:

@@ -100,6 +100,24 @@ def test_pooling_and_a_row_of_pads(pooling):
     assert not pooled[1].any()
 
 
+def test_embedding_tile_by_tile_changes_nothing(monkeypatch, tile_tokens):
+    tile_tokens(100)
+    model, ids = build(), padded(rows(350, 12, 40), "left")
+    expected = model(ids).last_hidden_state
+    monkeypatch.setattr("eccdnamamba.modeling_eccdnamamba._MANY_TOKENS", 0)
+    with torch.no_grad():
+        assert torch.equal(model(ids).last_hidden_state, expected)
+
+
+def test_a_forked_worker_can_run_the_model():
+    model, ids = build(), padded(rows(30))
+    expected = model(ids).pooler_output
+    loader = torch.utils.data.DataLoader(
+        [0], collate_fn=lambda _: model(ids).pooler_output.detach(), num_workers=1, multiprocessing_context="fork"
+    )
+    assert relative_error(next(iter(loader)), expected) < 1e-5
+
+
 def test_inputs_embeds_hidden_states_and_tuples():
     model, ids = build(num_hidden_layers=3), padded(rows(150, 12))
     output = model(ids, output_hidden_states=True)

@@ -40,4 +40,4 @@ assert trainer.predict(data).predictions.argmax(1).tolist() == [i % 2 for i in r
 trainer.save_model(f"{scratch}/tuned")
 calls = tf.pipeline("text-classification", f"{scratch}/tuned", **remote)(texts[:2])
 assert [call["label"] for call in calls] == ["LABEL_0", "LABEL_1"]
-print("fused" if any(name.endswith(".fused_eccdnamamba") for name in sys.modules) else "plain")
+print("fused" if any(name.endswith(".fused_eccdnamamba") for name in sys.modules) else "plain", tf.__version__)

@@ -1,4 +1,4 @@
-"""The reader's flags, which every command that takes circles shares."""
+"""What commands share: how one is added, and the reader's flags."""
 
 import argparse
 import re
@@ -7,6 +7,10 @@ from decimal import Decimal
 from ..io.options import CONVENTIONS, DEFAULT_MAX_LENGTH, FORMATS
 
 _UNITS = {"": 1, "k": 1_000, "m": 1_000_000}
+
+
+def add_command(commands: "argparse._SubParsersAction", name: str, summary: str) -> argparse.ArgumentParser:
+    return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
 
 
 def bases(text: str) -> int:
