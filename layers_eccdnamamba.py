@@ -15,7 +15,7 @@ _ROW_STEP = 64
 
 def _filling(x: Tensor) -> int | None:
     """The rows to add to `x` for oneDNN, or None where oneDNN is not used."""
-    used = _ONEDNN and x.is_cpu and x.ndim == 2 and len(x) >= 2 * _ROW_STEP and x.dtype != torch.float64
+    used = _ONEDNN and x.is_cpu and len(x) >= 2 * _ROW_STEP and x.dtype != torch.float64
     return -len(x) % _ROW_STEP if used else None
 
 
@@ -31,13 +31,14 @@ class Projection(nn.Linear):
     """
 
     def forward(self, x: Tensor) -> Tensor:
-        filling = _filling(x)
+        rows = x.reshape(-1, self.in_features)
+        filling = _filling(rows)
         if filling is None:
             return super().forward(x)
         # Channels last, so nothing is copied; on one thread torch uses oneDNN only from a batch of 16.
-        images = _fill(x, filling).reshape(16, -1, 1, self.in_features).permute(0, 3, 1, 2)
+        images = _fill(rows, filling).reshape(16, -1, 1, self.in_features).permute(0, 3, 1, 2)
         y = F.conv2d(images, self.weight[:, :, None, None], self.bias).permute(0, 2, 3, 1).flatten(0, 2)
-        return y[: len(x)] if filling else y
+        return (y[: len(rows)] if filling else y).unflatten(0, x.shape[:-1])
 
 
 class ResidualProjection(Projection):

@@ -41,21 +41,32 @@ def _peer_embed(peer: Peer, circles: Any, output: Path, budget: int | None) -> N
     np.savez(output, ids=[circle.id for circle in records], embeddings=vectors.view(2, len(records), -1).mean(0))
 
 
-def embed(data: Path) -> None:
-    source, peer = data / "dev.tsv.gz", Peer(load_model(eccdnamamba.BiMambaModel, None)).eval()
-    sample = list(eccdnamamba.read_circles(source))[:64]
-    with tempfile.TemporaryDirectory() as folder:
-        ours, theirs = Path(folder, "ours.npz"), Path(folder, "theirs.npz")
-        chunk = peer.tune(partial(_peer_embed, peer, sample, theirs, 1024))
-        budget = min((512, 1024, 2048, 4096), key=lambda n: seconds(partial(_peer_embed, peer, sample, theirs, n)))
-        eccdnamamba.embed(sample)
+def _embed_rows(data: Path, folder: Path) -> Iterator[list[object]]:
+    whole, start, peer = (
+        data / "dev.tsv.gz",
+        folder / "start.fa",
+        Peer(load_model(eccdnamamba.BiMambaModel, None)).eval(),
+    )
+    circles = list(eccdnamamba.read_circles(whole))
+    eccdnamamba.extract(circles[:384], start)  # plain batches take the peer many minutes on the whole file
+    ours, theirs, sample = folder / "ours.npz", folder / "theirs.npz", circles[:48]
+    eccdnamamba.embed(sample)
+    peer.tune(partial(_peer_embed, peer, sample, theirs, 1024))
+    budget = min((512, 1024, 2048, 4096), key=lambda size: seconds(partial(_peer_embed, peer, sample, theirs, size)))
+    for name, source, size in ((f"length-sorted, {budget:,} tokens", whole, budget), ("plain, 32 rows", start, None)):
+        chunk = peer.tune(partial(_peer_embed, peer, sample if size else sample[:16], theirs, size))
         own = seconds(partial(eccdnamamba.embed, source, ours))
-        rows = [["eccdnamamba", f"{own:.1f}", ""]]
-        for name, size in ((f"length-sorted batches of {budget:,} tokens", budget), ("plain batches of 32", None)):
-            taken = seconds(partial(_peer_embed, peer, source, theirs, size))
-            np.testing.assert_allclose(np.load(ours)["embeddings"], np.load(theirs)["embeddings"], atol=1e-3)
-            rows.append([f"peer (chunk {chunk}), {name}", f"{taken:.1f}", f"{taken / own:.1f}"])
-    print_table(["`embed`, file to file", "s", "x slower"], rows)
+        taken = seconds(partial(_peer_embed, peer, source, theirs, size))
+        vectors = np.load(ours)["embeddings"]
+        np.testing.assert_allclose(vectors, np.load(theirs)["embeddings"], atol=1e-3)
+        yield [f"{len(vectors):,}", name, f"{own:.1f}", f"{taken:.1f} ({chunk})", f"{taken / own:.1f}"]
+
+
+def embed(data: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        print_table(
+            ["circles", "the peer's batches", "s", "peer s (chunk)", "x faster"], _embed_rows(data, Path(folder))
+        )
 
 
 def _step_rows(data: Path) -> Iterator[list[object]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+import transformers
 from measure import in_new_process, medians, memory_gb, print_table
 from peer import Peer
 
@@ -71,6 +72,7 @@ def _step(network: torch.nn.Module, ids: torch.Tensor) -> None:
 
 
 def _step_memory(width: int, shape: tuple[int, int], chunk: int | None) -> float:
+    transformers.logging.set_verbosity_error()
     network, ids = _build(width, shape)
     if chunk:
         network = Peer(network)
@@ -83,7 +85,7 @@ def _step_memory(width: int, shape: tuple[int, int], chunk: int | None) -> float
 
 def _backward_rows() -> Iterator[list[object]]:
     for width in WIDTHS:
-        for shape in [SHAPES[0], (1, 4_501)]:  # the peer's largest chunks need over 10 GB for more
+        for shape in [SHAPES[0], (1, 4_501)]:  # shorter, for the peer's memory at its largest chunks
             model, ids = _build(width, shape)
             peer = Peer(model)
             chunk = peer.tune(partial(_step, peer, ids))

@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..inference import embed, predict
 from ..io import Circle, SkipLog, read_circles
 from ..io.options import StrPath
-from ..loading import load_as_saved, load_model, load_tokenizer
+from ..loading import load_as_saved, load_model, load_tokenizer, quiet
 from ..modeling_eccdnamamba import BiMambaForMaskedLM, BiMambaForSequenceClassification
 from .card import widget_example
 from .space import write_space
@@ -58,7 +58,9 @@ def build_app(model: StrPath | None, classifier: StrPath | None, downloads: Path
     if classifier is not None:
         load_model(BiMambaForSequenceClassification, classifier)  # to fail now, not at the first click
     language_model, tokenizer = load_model(BiMambaForMaskedLM, model), load_tokenizer(model)
-    fill_mask = FillMaskPipeline(model=language_model, tokenizer=tokenizer, device="cpu")
+    with quiet():
+        fill_mask = FillMaskPipeline(model=language_model, tokenizer=tokenizer, device="cpu")
+        example = widget_example(language_model, tokenizer)["text"]
 
     def showing_errors(action: Callable) -> Callable:
         @wraps(action)
@@ -105,7 +107,6 @@ def build_app(model: StrPath | None, classifier: StrPath | None, downloads: Path
             calls = gr.Dataframe(label="Calls", headers=["id", "length", "label"], interactive=False)
             classify_button.click(classify, [pasted, uploaded], calls)
         with gr.Tab("Fill a mask"):
-            example = widget_example(language_model, tokenizer)["text"]
             masked = gr.Textbox(example, label="A sequence with one [MASK]", info="One mask is about 5 bases.", lines=3)
             fill_button = gr.Button("Fill", variant="primary")
             fill_button.click(fill, masked, gr.Dataframe(headers=["bases", "probability"], interactive=False))

@@ -32,7 +32,8 @@ def require_free(output: StrPath, source: StrPath | None) -> None:
         raise InputError(f"{output}: the output must be a folder, and this is a file")
     if folder.resolve() in {Path(source or BUNDLED).resolve(), (BUNDLED / "config.json").resolve().parent}:
         raise InputError(f"{output}: writing here would replace the bundled or starting model; choose another output")
-    if (found := model_files(folder)) and not (folder / "modeling_eccdnamamba.py").exists():
+    earlier_result = all((folder / name).exists() for name in ("modeling_eccdnamamba.py", "metrics.json"))
+    if (found := model_files(folder)) and not earlier_result:
         raise InputError(f"{output}: writing here would replace {found[0].name}; choose another output")
 
 

@@ -112,6 +112,7 @@ def pretrain(
         history = StepTrainer(
             network, steps, workspace, learning_rate=learning_rate, score=score, evaluations=10, save_steps=save_steps
         ).run()
+    settings["vocab_size"] = len(bpe)
     sizes = {"train": len(train), "dev": len(held_out)}
     metrics = {
         "dev": history[-1],
