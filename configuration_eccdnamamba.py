@@ -27,7 +27,12 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
-_CHOICES = {"topology": ("wrap", "linear"), "pooling": ("cls", "mean", "wrapped_mean"), "fusion": ("mlp", "linear")}
+_CHOICES = {
+    "topology": ("wrap", "ring", "linear"),
+    "pooling": ("cls", "mean", "wrapped_mean"),
+    "fusion": ("mlp", "linear"),
+    "cut": ("known", "unknown"),
+}
 _MINIMUMS = {
     **dict.fromkeys(("vocab_size", "hidden_size", "num_hidden_layers", "state_size", "head_dim"), 1),
     **dict.fromkeys(("expand", "conv_kernel", "format_version"), 1),
@@ -41,12 +46,17 @@ class BiMambaConfig(PreTrainedConfig):
     Args:
         num_hidden_layers: Blocks in each direction.
         intermediate_size: Width of the gated MLP in each block; 0 for none.
-        topology: `wrap` reads the first `wrap_tokens` tokens again after the last; `linear` reads the tokens alone.
-        pooling: `cls` takes the first token's state; `mean` averages the states of the others; `wrapped_mean` counts
-            the wrapped tail's too, as the classifiers of the paper's authors do.
+        topology: `wrap` reads the first `wrap_tokens` tokens again after the last; `ring` is a true circle, with no
+            first or last token; `linear` reads the tokens alone.
+        pooling: `cls` takes the first token's state; `mean` averages the states of the others, or in a ring of all;
+            `wrapped_mean` counts the wrapped tail's too, as the classifiers of the paper's authors do.
         fusion: How the two directions are joined: a two-layer `mlp`, or one `linear` layer.
         stranded: Whether the strand matters. If not, `embed` and `predict` average a sequence and its reverse
             complement. `forward` always reads just the tokens that it is given.
+        cut: What `embed` and `predict` assume by default: that a sequence starts at the circle's junction (`known`),
+            or anywhere (`unknown`).
+        class_weights: `predict` calls the class with the largest probability times its weight, so that a rare class
+            is called too. None weighs all alike.
     """
 
     model_type = "eccdnamamba"
@@ -64,6 +74,8 @@ class BiMambaConfig(PreTrainedConfig):
     pooling: str = "cls"
     fusion: str = "mlp"
     stranded: bool = False
+    cut: str = "known"
+    class_weights: list[float] | None = None
     classifier_dropout: float = 0.0
     layer_norm_epsilon: float = 1e-5
     initializer_range: float = 0.02

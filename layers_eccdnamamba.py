@@ -1,16 +1,19 @@
 """One Mamba-2 stack, working tile by tile. Parameters have the names and layout of transformers' Mamba2."""
 
+from typing import Any, NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from .configuration_eccdnamamba import BiMambaConfig
-from .packing_eccdnamamba import Tile
-from .scan_eccdnamamba import Backend, at_least_float32
+from .packing_eccdnamamba import Tile, runs
+from .scan_eccdnamamba import Backend, add_start, at_least_float32, periodic_state, running_sums
 
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 _ROW_STEP = 64
+_FORGOTTEN = -20.0  # the log of a decay that leaves less of a state than float32 can show
 
 
 def _filling(x: Tensor) -> int | None:
@@ -55,6 +58,17 @@ class RMSNorm(nn.Module):
         return backend.norm(x, self.weight, self.eps, gate)
 
 
+class Scanned(NamedTuple):
+    """A mixer's work on a tile, up to the gate `z`."""
+
+    y: Tensor
+    z: Tensor
+    C: Tensor
+    dt: Tensor
+    history: Tensor | None
+    state: Tensor | None
+
+
 class Mixer(nn.Module):
     """The Mamba-2 mixer, with one group. `history` and `state` carry a long row from one tile to the next."""
 
@@ -74,14 +88,25 @@ class Mixer(nn.Module):
     def forward(
         self, hidden: Tensor, tile: Tile, backend: Backend, history: Tensor | None = None, state: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        scanned = self.scan(hidden, tile, backend, history, state, tile.continues)
+        return self.output(scanned.y, scanned.z, backend), scanned.history, scanned.state
+
+    @property
+    def A(self) -> Tensor:
+        return -at_least_float32(self.A_log).exp()
+
+    def scan(
+        self, hidden: Tensor, tile: Tile, backend: Backend, history: Tensor | None, state: Tensor | None, final: bool
+    ) -> Scanned:
         z, xBC, dt = self.in_proj(hidden).split(self.projected_sizes, dim=1)
         convolved = backend.convolve(xBC, self.conv1d.weight.squeeze(1), self.conv1d.bias, tile, history)
         x, B, C = convolved.split(self.convolved_sizes, dim=1)
         dt = F.softplus(at_least_float32(dt) + self.dt_bias)
-        A = -at_least_float32(self.A_log).exp()
-        y, state = backend.scan(x.unflatten(1, (len(A), -1)), dt, A, B, C, self.D, tile, state, tile.continues)
-        output = self.out_proj(self.norm(y.flatten(1), backend, gate=z))
-        return output, self._next_history(xBC, history) if tile.continues else None, state
+        y, state = backend.scan(x.unflatten(1, (len(self.D), -1)), dt, self.A, B, C, self.D, tile, state, final)
+        return Scanned(y, z, C, dt, self._next_history(xBC, history) if tile.continues else None, state)
+
+    def output(self, y: Tensor, z: Tensor, backend: Backend) -> Tensor:
+        return self.out_proj(self.norm(y.flatten(1), backend, gate=z))
 
     def _next_history(self, xBC: Tensor, history: Tensor | None) -> Tensor:
         gap = self.conv1d.kernel_size[0] - 1
@@ -98,7 +123,7 @@ class GatedMLP(nn.Module):
 
     def forward(self, hidden: Tensor) -> Tensor:
         value, gate = self.fc1(hidden).chunk(2, dim=1)
-        return self.fc2(value * F.silu(gate))
+        return self.fc2(value * F.silu(gate) if torch.is_grad_enabled() else F.silu(gate).mul_(value))
 
 
 class Block(GradientCheckpointingLayer):
@@ -113,14 +138,52 @@ class Block(GradientCheckpointingLayer):
             self.norm2 = RMSNorm(config.hidden_size, config.layer_norm_epsilon)
             self.mlp = GatedMLP(config)
 
-    def forward(
+    def forward(self, *inputs: Any, ring: bool = False) -> tuple[Any, ...]:
+        return self._ring(*inputs) if ring else self._line(*inputs)
+
+    def _line(
         self, hidden: Tensor, tile: Tile, backend: Backend, history: Tensor | None, state: Tensor | None
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
         mixed, history, state = self.mixer(self.norm(hidden, backend), tile, backend, history, state)
+        return self._finish(hidden, mixed, backend), history, state
+
+    def _ring(self, tiles: list[Tile], backend: Backend, *pieces: Tensor) -> tuple[Tensor, ...]:
+        """Whole rows as circles, in one lap.
+
+        The scan is linear in its starting state. So it runs from zero, which gives the periodic state, and that state's
+        effect is added afterwards. Only the tiles that it still reaches wait for it, which bounds a long row's memory.
+        """
+        mixer, waiting, outputs = self.mixer, [], []
+        history, state, decayed = self._closing(tiles, backend, pieces), None, None
+        for piece, tile in zip(pieces, tiles, strict=True):
+            scanned = mixer.scan(self.norm(piece, backend), tile, backend, history, state, True)
+            history, state = scanned.history, scanned.state
+            since_start = running_sums(scanned.dt * mixer.A, tile) + (0 if decayed is None else decayed)
+            if decayed is None or decayed.max() > _FORGOTTEN:
+                waiting.append((piece, tile, scanned, since_start))
+            else:
+                outputs.append(self._finish(piece, mixer.output(scanned.y, scanned.z, backend), backend))
+            decayed = since_start[tile.offsets[1:] - 1]
+        assert state is not None and decayed is not None
+        start = periodic_state(state, decayed)
+        while waiting:
+            piece, tile, scanned, since_start = waiting.pop()
+            y = add_start(scanned.y, scanned.C, since_start, start, tile)
+            outputs.insert(0, self._finish(piece, mixer.output(y, scanned.z, backend), backend))
+        return tuple(outputs)
+
+    def _closing(self, tiles: list[Tile], backend: Backend, pieces: tuple[Tensor, ...]) -> Tensor | None:
+        """The convolution's history at each row's start: the row's own end."""
+        if not (gap := self.mixer.conv1d.kernel_size[0] - 1):
+            return None
+        ends = torch.cat([piece[-gap:] for piece in pieces[-gap:]]) if len(pieces) > 1 else pieces[0]
+        tile = Tile([len(ends)], ends.device) if len(pieces) > 1 else tiles[0]
+        projected = self.mixer.in_proj(self.norm(ends.index_select(0, tile.closing(gap)), backend))
+        return projected.split(self.mixer.projected_sizes, dim=1)[1].unflatten(0, (-1, gap))
+
+    def _finish(self, hidden: Tensor, mixed: Tensor, backend: Backend) -> Tensor:
         hidden = at_least_float32(hidden) + mixed
-        if self.mlp is not None:
-            hidden = hidden + self.mlp(self.norm2(hidden, backend))
-        return hidden, history, state
+        return hidden if self.mlp is None else hidden + self.mlp(self.norm2(hidden, backend))
 
 
 class Stack(nn.Module):
@@ -132,23 +195,30 @@ class Stack(nn.Module):
         self.norm_f = RMSNorm(config.hidden_size, config.layer_norm_epsilon)
 
     def forward(
-        self, pieces: list[Tensor], tiles: list[Tile], backend: Backend, keep_layers: bool = False
+        self, pieces: list[Tensor], tiles: list[Tile], backend: Backend, ring: bool, keep_layers: bool = False
     ) -> list[list[Tensor]]:
         """Replace each of `pieces` by its output, in the list itself, so that a long row is held only once.
 
         With `keep_layers`, returns the pieces as they were after each block.
         """
         sizes, tiles = [len(piece) for piece in pieces], list(tiles)
-        for index, tile in enumerate(tiles):
-            # Fill each tile once, not in each projection. Tokens after a row's end change nothing before it.
-            if not tile.continues and (filling := _filling(pieces[index])):
-                pieces[index] = _fill(pieces[index], filling)
-                tiles[index] = Tile([*tile.lengths[:-1], tile.lengths[-1] + filling], tile.device)
+        for run in runs(tiles):
+            # Fill each tile once, not in each projection. Tokens after a line's end change nothing before it; in a ring
+            # they would, so there they are a row of their own, which a long row's tile cannot hold.
+            last = run.stop - 1
+            if (filling := _filling(pieces[last])) and not (ring and last > run.start):
+                *others, length = tiles[last].lengths
+                lengths = [*others, length, filling] if ring else [*others, length + filling]
+                pieces[last], tiles[last] = _fill(pieces[last], filling), Tile(lengths, tiles[last].device)
         kept = []
         for layer in self.layers:
-            history = state = None
-            for index, tile in enumerate(tiles):
-                pieces[index], history, state = layer(pieces[index], tile, backend, history, state)
+            if ring:
+                for run in runs(tiles):
+                    pieces[run] = layer(tiles[run], backend, *pieces[run], ring=True)
+            else:
+                history = state = None
+                for index, tile in enumerate(tiles):
+                    pieces[index], history, state = layer(pieces[index], tile, backend, history, state)
             if keep_layers:
                 kept.append([piece[:size] for piece, size in zip(pieces, sizes, strict=True)])
         for index, size in enumerate(sizes):

@@ -91,7 +91,7 @@ class BiMambaModel(BiMambaPreTrainedModel):
             position_ids: For sequences laid end to end in a row: each 0 starts one. Other values are not used.
             output_hidden_states: Also return the embeddings, the mean of the two directions after each block but the
                 last, and the fused states.
-            pooled_only: Return no `last_hidden_state`, which saves memory and, with `cls` pooling, half the work.
+            pooled_only: Return no `last_hidden_state`, which saves memory and, with `cls` pooling off a ring, half the work.
 
         Returns:
             `last_hidden_state`, (batch, length, width), zero at pads; `pooler_output`, (sequences, width).
@@ -100,7 +100,7 @@ class BiMambaModel(BiMambaPreTrainedModel):
         keep_layers = config.output_hidden_states if output_hidden_states is None else output_hidden_states
         mask = self._mask(input_ids, inputs_embeds, attention_mask)
         backend = choose_backend(config, mask.device, self.forward_stack.norm_f.weight.dtype)
-        wrap_tokens = config.wrap_tokens if config.topology == "wrap" else 0
+        wrap_tokens, ring = config.wrap_tokens if config.topology == "wrap" else 0, config.topology == "ring"
         tokens_a_tile = tile_tokens(config, mask.device, backend)
         packing = Packing(mask, position_ids, wrap_tokens, tokens_a_tile, config.pooling == "wrapped_mean")
         if input_ids is not None and mask.numel() > _MANY_TOKENS and not torch.is_grad_enabled():
@@ -109,9 +109,9 @@ class BiMambaModel(BiMambaPreTrainedModel):
             forward, tails = packing.pack(self.embeddings(input_ids) if inputs_embeds is None else inputs_embeds)
         hidden_states = [packing.unpack(forward)] if keep_layers else []
         backward = packing.reverse(forward, tails)
-        backward_layers = self.backward_stack(backward, packing.backward_tiles, backend, keep_layers)
+        backward_layers = self.backward_stack(backward, packing.backward_tiles, backend, ring, keep_layers)
 
-        if pooled_only and config.pooling == "cls" and not keep_layers:
+        if pooled_only and config.pooling == "cls" and not (ring or keep_layers):
             # At [CLS] the forward stack has seen nothing else, so each row is cut down to that token.
             firsts = Packing(packing.lengths.to(mask.device)[:, None] > 0, None, 0, tokens_a_tile)
             aligned = [packing.align(backward, index) for index in range(len(forward))]
@@ -119,7 +119,7 @@ class BiMambaModel(BiMambaPreTrainedModel):
             backward = firsts.reverse(*firsts.pack(packing.pool(aligned, "cls")[:, None]))
             packing = firsts
 
-        forward_layers = self.forward_stack(forward, packing.tiles, backend, keep_layers)
+        forward_layers = self.forward_stack(forward, packing.tiles, backend, ring, keep_layers)
         for ahead, behind in zip(forward_layers[:-1], backward_layers[:-1], strict=True):
             means = [(piece + packing.align(behind, index)) / 2 for index, piece in enumerate(ahead)]
             hidden_states.append(packing.unpack(means).to(hidden_states[0].dtype))
@@ -130,7 +130,7 @@ class BiMambaModel(BiMambaPreTrainedModel):
         fused = packing.unpack(forward) if keep_layers or not pooled_only else None
         return BaseModelOutputWithPooling(
             last_hidden_state=None if pooled_only else fused,
-            pooler_output=packing.pool(forward, config.pooling),
+            pooler_output=packing.pool(forward, "all" if ring and config.pooling != "cls" else config.pooling),
             hidden_states=(*hidden_states, fused) if keep_layers else None,
         )
 

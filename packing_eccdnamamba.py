@@ -4,6 +4,7 @@ A tile holds either whole rows or one piece of a longer row, so the work on a ti
 sees a pad, which is why padding cannot change a result.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -36,6 +37,20 @@ class Tile:
         """Each token's row, and its position in that row."""
         row, position = _spread(torch.tensor(self.lengths))
         return row.to(self.device), position.to(self.device)
+
+    def closing(self, count: int) -> Tensor:
+        """The `count` tokens that precede each row's first when the row is a circle: (rows * count,)."""
+        places = self.offsets[:-1, None] + torch.arange(-count, 0) % self.offsets.diff()[:, None]
+        return places.flatten().to(self.device)
+
+
+def runs(tiles: list[Tile]) -> Iterator[slice]:
+    """The shortest runs of tiles that hold whole rows: one tile, or all those of one long row."""
+    start = 0
+    for end, tile in enumerate(tiles, start=1):
+        if not tile.continues:
+            yield slice(start, end)
+            start = end
 
 
 def plan_tiles(lengths: list[int], tile_tokens: int, device: torch.device) -> list[Tile]:
@@ -149,9 +164,11 @@ class Packing:
         return tokens.unflatten(0, self.shape)
 
     def pool(self, pieces: list[Tensor], how: str) -> Tensor:
-        """(rows, width): each row's first state (`cls`), or else the mean of its others. An empty row gives zeros."""
+        """(rows, width): each row's first state (`cls`), or the mean of `all` its states, or else of the others."""
         row, position = _spread(self.lengths)
-        weight = (position == 0) if how == "cls" else (position > 0) / (self.lengths[row] - 1).clamp(min=1).double()
+        first = int(how != "all")
+        means = (position >= first) / (self.lengths[row] - first).clamp(min=1).double()
+        weight = (position == 0) if how == "cls" else means
         dtype = torch.promote_types(pieces[0].dtype, torch.float32)
         weights = weight.to(dtype).to(self.device).split(self.sizes)
         # Summing each tile apart keeps the rounding error of a long row small.

@@ -103,6 +103,24 @@ def _exp(log_decay: Tensor) -> Tensor:
     return log_decay.clamp(min=-40.0).exp()
 
 
+def running_sums(values: Tensor, tile: Tile) -> Tensor:
+    """The sum of (T, H) values from each row's start up to and including each token."""
+    return torch.cat([row.cumsum(0) for row in values.split(tile.lengths)])
+
+
+def periodic_state(final: Tensor, log_decay: Tensor) -> Tensor:
+    """The state that one lap maps to itself, from a lap's `final` state after a zero start and its decay: (R, H)."""
+    return final / -log_decay.clamp(max=-1e-20).expm1()[..., None, None]
+
+
+def add_start(y: Tensor, C: Tensor, log_decay: Tensor, initial: Tensor, tile: Tile) -> Tensor:
+    """A scan's output `y`, had each row started from `initial` and not from zero. log_decay: (T, H), since then."""
+    rows = zip(C.split(tile.lengths), initial.to(C.dtype).flatten(1, 2).mT.unbind(), strict=True)
+    read = [row @ state for row, state in rows]
+    carried = (torch.cat(read) if len(read) > 1 else read[0]).view_as(y)
+    return torch.addcmul(y, carried, _exp(log_decay).to(y.dtype)[..., None])
+
+
 def norm(x: Tensor, weight: Tensor, eps: float, gate: Tensor | None = None) -> Tensor:
     """RMSNorm of `x`, or of `x * silu(gate)`, in the weight's dtype. x, gate: (T, width)."""
     x = at_least_float32(x)
@@ -125,7 +143,7 @@ def mamba_ssm_scan(
 ) -> tuple[Tensor, Tensor | None]:
     """`scan` through `mamba_chunk_scan_combined`, with the tile as a batch of one."""
     packed = len(tile.lengths) > 1
-    if packed and (initial is not None or return_final):  # the kernel has one state for the whole tile
+    if packed and initial is not None:  # the kernel has one state for the whole tile
         return scan(x, dt, A, B, C, D, tile, initial, return_final)
     result = kernel(
         x[None],
@@ -137,9 +155,20 @@ def mamba_ssm_scan(
         D=D,
         initial_states=initial,
         seq_idx=tile.places[0].int()[None] if packed else None,
-        return_final_states=return_final,
+        return_final_states=return_final and not packed,
     )
-    return (result[0][0], result[1]) if return_final else (result[0], None)
+    if return_final and not packed:
+        return result[0][0], result[1]
+    return result[0], _final_states(x, dt, A, B, tile) if return_final else None
+
+
+def _final_states(x: Tensor, dt: Tensor, A: Tensor, B: Tensor, tile: Tile) -> Tensor:
+    """Each row's last state after a zero start: the sum of what its tokens add, each decayed by those after it."""
+    with torch.autocast(x.device.type, enabled=False):
+        later = running_sums((dt * A).flip(0), Tile(tile.lengths[::-1], tile.device)).flip(0) - dt * A
+        added = (x * (dt * _exp(later))[..., None]).flatten(1)
+        rows = zip(added.split(tile.lengths), B.to(added.dtype).split(tile.lengths), strict=True)
+        return torch.stack([values.T @ keys for values, keys in rows]).unflatten(1, x.shape[1:])
 
 
 @dataclass(frozen=True)

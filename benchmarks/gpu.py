@@ -63,7 +63,7 @@ def outputs_and_gradients(model: Any, batch: Batch, backend: str, precision: str
 
 def agreement(device: torch.device) -> bool:
     rows, table = random_rows([1, 37, 255, 256, 700, 2500]), []
-    for topology, precision, layout in product(("wrap", "linear"), TOLERANCES, (padded, pack)):
+    for topology, precision, layout in product(("wrap", "ring", "linear"), TOLERANCES, (padded, pack)):
         torch.manual_seed(0)
         config = eccdnamamba.BiMambaConfig.from_preset("small", topology=topology, num_hidden_layers=1)
         model = eccdnamamba.BiMambaModel(config).to(device)

@@ -23,7 +23,7 @@ BUNDLED = Path(__file__).parent
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Without transformers' bars and logs: loading is checked here, and pipelines wrongly call our classes unsupported."""
+    """No bars or logs from transformers: loading is checked here, and pipelines call our classes unsupported."""
     verbosity, bars = transformers_logging.get_verbosity(), transformers_logging.is_progress_bar_enabled()
     transformers_logging.set_verbosity(transformers_logging.CRITICAL)
     transformers_logging.disable_progress_bar()

@@ -38,11 +38,16 @@ def register(commands: "argparse._SubParsersAction") -> None:
     add("--dev", nargs="+", metavar="INPUT", help="held-out circles (default: 5%% of the input, 2,000 at most)")
     add("-o", "--output", required=True, metavar="DIR", help="the folder for the model and metrics.json")
     add("--preset", choices=("tiny", "small", "paper"), help="the shape of a new model (default: small)")
+    add("--width", type=int, metavar="N", help="numbers in a token's state (default: the preset's)")
+    add("--depth", type=int, metavar="N", help="layers in each direction (default: the preset's)")
     add("--model", help="continue from this folder or Hub id instead")
     add("--tokenizer", help="use the tokenizer of this folder or Hub id (default: train one)")
     add("--vocab-size", type=int, metavar="N", help="tokens in a new tokenizer (default: 4096)")
     add("--mask-rate", type=float, metavar="X", help="the share of tokens to predict (default: 0.15)")
     add("--mean-span", type=float, metavar="X", help="the mean tokens in a masked span (default: 3)")
+    add("--stranded", action="store_true", help="learn only the strand that is given")
+    add("--rotate", action="store_true", help="cut each circle anew each time that it is seen")
+    add("--bpe-dropout", type=float, metavar="X", help="the chance of splitting each token in two (default: 0)")
     add("--no-spelling", dest="spelling", action="store_false", help="learn each token's embedding on its own")
     _add_training_options(pretrain, epochs="3", batch_size=144, rate="0.0005")
 
@@ -57,7 +62,7 @@ def register(commands: "argparse._SubParsersAction") -> None:
 
 def _add_training_options(parser: argparse.ArgumentParser, epochs: str, batch_size: int, rate: str) -> None:
     add = parser.add_argument_group("training").add_argument
-    add("--topology", choices=("wrap", "linear"), help="linear for DNA that is not circular (default: the model's)")
+    add("--topology", choices=("wrap", "ring", "linear"), help="how the ends meet, if at all (default: the model's)")
     add("--epochs", type=float, metavar="X", help=f"passes over the training set (default: {epochs})")
     add("--max-steps", type=int, metavar="N", help="train for this many steps instead")
     add("--batch-size", type=int, metavar="N", help=f"circles in a step, over all processes (default: {batch_size})")

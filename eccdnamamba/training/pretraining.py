@@ -12,6 +12,7 @@ import torch
 from transformers import set_seed
 
 from ..configuration_eccdnamamba import PRESETS, BiMambaConfig
+from ..data.augmentation import Augmenter, token_halves
 from ..data.batching import join, pack, token_batches
 from ..data.corpus import Corpus, read_sequences, write_sequences, write_tokens
 from ..data.masking import IGNORED, Masker
@@ -26,7 +27,7 @@ from ..modeling_eccdnamamba import BiMambaForMaskedLM
 from ..runtime import Runtime
 from ..tokenization_eccdnamamba import EccDNATokenizer
 from .spelling import spelled_embeddings
-from .steps import Rows, Steps, require_seed
+from .steps import Rows, Steps, require_dropout, require_seed
 from .trainer import StepTrainer, default_batch_tokens
 from .workspace import Workspace
 
@@ -41,11 +42,16 @@ def pretrain(
     *,
     dev: Any = None,
     preset: str | None = None,
+    width: int | None = None,
+    depth: int | None = None,
     model: StrPath | None = None,
     tokenizer: StrPath | None = None,
     vocab_size: int = 4096,
     topology: str | None = None,
     spelling: bool = True,
+    stranded: bool = False,
+    rotate: bool = False,
+    bpe_dropout: float = 0.0,
     mask_rate: float = 0.15,
     mean_span: float = 3.0,
     epochs: float = 3,
@@ -70,18 +76,27 @@ def pretrain(
     """
     require_seed(seed)
     require_positive(epochs=epochs, max_steps=max_steps, batch_size=batch_size, learning_rate=learning_rate)
-    require_positive(save_steps=save_steps, batch_tokens=batch_tokens, mask_rate=mask_rate)
+    require_positive(save_steps=save_steps, batch_tokens=batch_tokens, mask_rate=mask_rate, width=width, depth=depth)
+    require_dropout(bpe_dropout)
     if mask_rate >= 1 or not 1 <= mean_span < 1e6 or vocab_size < 9:
         raise InputError("--mask-rate must be under 1, --mean-span at least 1, and --vocab-size at least 9")
-    if model and (preset or tokenizer):
-        raise InputError("--model has its own shape and tokenizer; leave out --preset and --tokenizer")
+    if model and (preset or width or depth or tokenizer):
+        raise InputError(
+            "--model has its own shape and tokenizer; leave out --preset, --width, --depth and --tokenizer"
+        )
     if preset not in (None, *PRESETS):
         raise InputError(f"--preset must be one of {', '.join(PRESETS)}, not {preset!r}")
     runtime, workspace = Runtime.choose(device, dtype), Workspace(output, model, push_to_hub, public)
-    changes = {"topology": topology} if topology else {}
+    given = {"topology": topology, "hidden_size": width, "num_hidden_layers": depth, "stranded": stranded}
+    changes = {name: value for name, value in given.items() if value is not None}
     network = load_model(BiMambaForMaskedLM, model, **changes) if model else None
+    try:
+        config = network.config if network else BiMambaConfig.from_preset(preset or "small", **changes)
+    except ValueError as error:
+        raise InputError(f"there can be no model of this shape: {error}") from None
     settings = {
-        **{"preset": None if model else preset or "small", "topology": topology, "vocab_size": vocab_size},
+        **{"preset": None if model else preset or "small", **changes, "vocab_size": vocab_size},
+        **{"rotate": rotate, "bpe_dropout": bpe_dropout},
         **{"spelling": spelling, "mask_rate": mask_rate, "mean_span": mean_span, "max_length": max_length},
         **{"max_steps": max_steps, "batch_size": batch_size, "learning_rate": learning_rate},
         **{"epochs": None if max_steps else epochs, "seed": seed},
@@ -91,7 +106,7 @@ def pretrain(
             digests = _write_corpus(staging, source, dev, output, seed, {"max_length": max_length, **read_options})
             recipe = {**settings, "data": digests, "model": str(model), "tokenizer": str(tokenizer)}
             if not workspace.continues(staging, recipe):
-                _tokenize(staging, tokenizer or model, vocab_size, seed)
+                _tokenize(staging, tokenizer or model, vocab_size, stranded, seed)
     runtime.wait()
 
     bpe = EccDNATokenizer.from_pretrained(workspace.folder / "tokenizer")
@@ -100,13 +115,14 @@ def pretrain(
     unigram = unigram_log_probabilities(train.token_counts(len(bpe)), masker)
     set_seed(seed)
     if network is None:
-        config = BiMambaConfig.from_preset(preset or "small", vocab_size=len(bpe), **changes)
+        config.vocab_size = len(bpe)
         network = BiMambaForMaskedLM(config)
         network.lm_head.bias.data = torch.from_numpy(unigram - unigram.mean()).float()  # start as the unigram model
     log.info(f"Training {network.num_parameters():,} parameters on {len(train):,} circles ({train.tokens:,} tokens)")
 
     budget = batch_tokens or default_batch_tokens(network, runtime)
-    steps = Steps(train, partial(_mask_spans, masker), runtime, batch_size, budget, seed, epochs, max_steps)
+    augment = Augmenter(token_halves(bpe), bpe_dropout, rotate) if bpe_dropout or rotate else None
+    steps = Steps(train, partial(_mask_spans, masker), runtime, batch_size, budget, seed, epochs, max_steps, augment)
     score = partial(masked_token_loss, network, held_out.strand(0), bpe, unigram, runtime)
     with spelled_embeddings(network, bpe, new=not model) if spelling else nullcontext():
         history = StepTrainer(
@@ -144,7 +160,7 @@ def _write_corpus(
         return [write_sequences(folder / f"{name}.sequences", circles) for name, circles in splits.items()]
 
 
-def _tokenize(folder: Path, source: StrPath | None, vocab_size: int, seed: int) -> None:
+def _tokenize(folder: Path, source: StrPath | None, vocab_size: int, stranded: bool, seed: int) -> None:
     if source:
         tokenizer = load_tokenizer(source)
     else:
@@ -152,7 +168,7 @@ def _tokenize(folder: Path, source: StrPath | None, vocab_size: int, seed: int) 
         sequences = chain.from_iterable(read_sequences(folder / "train.sequences"))
         tokenizer = EccDNATokenizer.train(sequences, vocab_size, seed=seed)
     tokenizer.save_pretrained(folder / "tokenizer")
-    encoder = StrandEncoder(tokenizer, stranded=False)
+    encoder = StrandEncoder(tokenizer, stranded)
     for name in ("train", "dev"):
         write_tokens(folder / f"{name}.tokens", read_sequences(folder / f"{name}.sequences"), encoder)
 

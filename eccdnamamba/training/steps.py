@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..data.augmentation import Augmenter
 from ..data.batching import pack, token_batches
 from ..data.corpus import Corpus
 from ..data.masking import IGNORED
@@ -25,6 +26,11 @@ def require_seed(seed: int) -> None:
         raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}")
 
 
+def require_dropout(rate: float) -> None:
+    if not 0 <= rate < 1:
+        raise InputError(f"--bpe-dropout must be at least 0 and under 1, not {rate}")
+
+
 @lru_cache(maxsize=1)
 def _order(circles: int, seed: int, epoch: int) -> np.ndarray:
     return np.random.default_rng([seed, 0, epoch]).permutation(circles)
@@ -34,7 +40,8 @@ def _order(circles: int, seed: int, epoch: int) -> np.ndarray:
 class Steps(torch.utils.data.Dataset):
     """Item `step` is this process's share of `batch_size` circles, each on a random strand, packed into batches.
 
-    Each batch carries the weight of its mean loss in the mean over the whole step.
+    Each batch carries the weight of its mean loss in the mean over the whole step. An epoch shows each circle once, or
+    shows those that `pool` lists.
     """
 
     corpus: Corpus
@@ -45,21 +52,30 @@ class Steps(torch.utils.data.Dataset):
     seed: int
     epochs: float
     max_steps: int | None = None
+    augment: Augmenter | None = None
+    pool: np.ndarray | None = None
+
+    @property
+    def circles(self) -> int:
+        return len(self.corpus if self.pool is None else self.pool)
 
     @property
     def per_epoch(self) -> int:
-        return math.ceil(len(self.corpus) / self.batch_size)
+        return math.ceil(self.circles / self.batch_size)
 
     def __len__(self) -> int:
         return self.max_steps or math.ceil(self.epochs * self.per_epoch)
 
     def __getitem__(self, step: int) -> dict[str, Any]:
         epoch, place = divmod(step, self.per_epoch)
-        circles = len(self.corpus)
-        start, end = (circles * index // self.per_epoch for index in (place, place + 1))
-        indices = _order(circles, self.seed, epoch)[start:end]
+        start, end = (self.circles * index // self.per_epoch for index in (place, place + 1))
+        indices = _order(self.circles, self.seed, epoch)[start:end]
+        if self.pool is not None:
+            indices = self.pool[indices]
         rng = np.random.default_rng([self.seed, 1, step])
         rows = self.corpus.rows(indices.tolist(), rng.integers(self.corpus.strands, size=len(indices)).tolist())
+        if self.augment:
+            rows = [self.augment(row, rng) for row in rows]
         inputs, labels = self.objective(indices, rows, rng)
         counts = np.array([len(row) if row.dtype.kind == "f" else np.count_nonzero(row != IGNORED) for row in labels])
 

@@ -14,9 +14,10 @@ WITHOUT_US = "import sys; sys.modules.update(dict.fromkeys(['eccdnamamba', 'numb
 STOCK_FINE_TUNING = """
 import transformers as tf
 tokenizer = tf.AutoTokenizer.from_pretrained("lab/base", trust_remote_code=True)
-model = tf.AutoModelForSequenceClassification.from_pretrained("lab/base", trust_remote_code=True, id2label={0: "AT", 1: "GC"})
+names = {0: "AT", 1: "GC"}
+model = tf.AutoModelForSequenceClassification.from_pretrained("lab/base", trust_remote_code=True, id2label=names)
 data = [{**tokenizer(("ATTTAA", "GCCGGC")[i % 2] * (3 + i)), "label": i % 2} for i in range(16)]
-arguments = tf.TrainingArguments("scratch", num_train_epochs=8, learning_rate=5e-3, report_to="none", save_strategy="no")
+arguments = tf.TrainingArguments("scratch", num_train_epochs=8, learning_rate=5e-3, save_strategy="no")
 tf.Trainer(model, arguments, train_dataset=data, processing_class=tokenizer).train()
 model.push_to_hub("lab/stock")
 tokenizer.push_to_hub("lab/stock")
@@ -57,7 +58,8 @@ assert [call["label"] for call in run(["GCCGGCGACG" * 15, "ATTTAATACA" * 15])] =
 import torch, transformers
 encoder = transformers.AutoModel.from_pretrained("lab/base", trust_remote_code=True)
 assert encoder(torch.tensor([[1, 9, 8]])).last_hidden_state.shape == (1, 3, 32)
-assert transformers.pipeline("text-classification", "lab/stock", trust_remote_code=True)("GCCGGC" * 9)[0]["label"] == "GC"
+classify = transformers.pipeline("text-classification", "lab/stock", trust_remote_code=True)
+assert classify("GCCGGC" * 9)[0]["label"] == "GC"
 """
     run_python("-c", WITHOUT_US + STOCK_FINE_TUNING, cwd=tmp_path)
     online = run_python("-c", user, cwd=tmp_path).stdout

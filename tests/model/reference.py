@@ -1,5 +1,7 @@
 """The model again, one token at a time, from the paper's equations. It shares no code with the package."""
 
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 
@@ -19,13 +21,18 @@ def rms(x, weight, eps):
 def mixer(module, config, hidden):
     inner, N = config.inner_size, config.state_size
     z, xBC, dt = F.linear(hidden, module.in_proj.weight).split([inner, inner + 2 * N, config.num_heads], -1)
-    padded = F.pad(xBC.T, (config.conv_kernel - 1, 0))
+    gap, ring = config.conv_kernel - 1, config.topology == "ring"
+    padded = xBC[torch.arange(-gap, len(xBC)) % len(xBC)].T if ring else F.pad(xBC.T, (gap, 0))
     x, B, C = F.silu(F.conv1d(padded, module.conv1d.weight, module.conv1d.bias, groups=len(padded)).T).split(
         [inner, N, N], -1
     )
     x = x.unflatten(1, (config.num_heads, -1))
     state = x.new_zeros(*x.shape[1:], N)
-    y, _ = recurrence(x, F.softplus(dt + module.dt_bias), -module.A_log.exp(), B, C, module.D, state)
+    lap = partial(recurrence, x, F.softplus(dt + module.dt_bias), -module.A_log.exp(), B, C, module.D)
+    if ring:  # a lap is affine in each number of the state, so two trial laps give its fixed point
+        offset = lap(state)[1]
+        state = offset / (1 - (lap(state + 1)[1] - offset))
+    y, _ = lap(state)
     return F.linear(
         rms(y.flatten(1) * F.silu(z), module.norm.weight, config.layer_norm_epsilon), module.out_proj.weight
     )

@@ -43,8 +43,9 @@ def test_it_is_chosen_on_cuda_when_installed(calls, monkeypatch):
     assert scans.choose_backend(BiMambaConfig(), CUDA, torch.bfloat16).name == "torch"
 
 
-def test_packed_and_split_calls_give_the_plain_result(calls, monkeypatch):
-    model = scramble(BiMambaModel(BiMambaConfig.from_preset("tiny", num_hidden_layers=1)))
+@pytest.mark.parametrize("topology", ["wrap", "ring"])
+def test_packed_and_split_calls_give_the_plain_result(calls, monkeypatch, topology):
+    model = scramble(BiMambaModel(BiMambaConfig.from_preset("tiny", num_hidden_layers=1, topology=topology)))
     ids = torch.randint(4, 99, (4, 600))
     ids[1, 9:] = ids[2, :570] = ids[3, 1:] = 0
     expected = model(ids).last_hidden_state

@@ -41,6 +41,9 @@ def padded(batch, side="right"):
         ({"wrap_tokens": 5, "conv_kernel": 1}, 37),
         ({"num_hidden_layers": 1}, 2),
         (AWKWARD, 37),
+        ({"topology": "ring", "intermediate_size": 40}, 2048),
+        ({"topology": "ring", "num_hidden_layers": 1}, 2),
+        ({"topology": "ring", **AWKWARD, "conv_kernel": 1}, 37),
     ],
 )
 def test_outputs_and_all_gradients_match_a_float64_recurrence(backend, tile_tokens, settings, tile):
@@ -73,7 +76,7 @@ def test_the_mixer_matches_transformers(backend, settings, length):
 @pytest.mark.parametrize("seed", range(6))
 def test_a_row_is_the_same_alone_padded_on_either_side_or_packed(backend, tile_tokens, seed):
     rng = random.Random(seed)
-    model = build(topology=rng.choice(["wrap", "linear"]), pooling=["cls", "mean"][seed % 2])
+    model = build(topology=["wrap", "ring", "linear"][seed % 3], pooling=["cls", "mean"][seed % 2])
     batch = rows(*(rng.choice([2, 64, 65, 66, rng.randint(2, 300)]) for _ in range(5)))
     alone = [model(row[None]) for row in batch]
     states, pooled = torch.cat([o.last_hidden_state[0] for o in alone]), torch.cat([o.pooler_output for o in alone])
@@ -131,10 +134,11 @@ def test_inputs_embeds_hidden_states_and_tuples():
         model(ids, inputs_embeds=embeds)
 
 
+@pytest.mark.parametrize("topology", ["wrap", "ring"])
 @pytest.mark.parametrize("reentrant", [False, True])
-def test_checkpointing_keeps_far_less_and_changes_no_gradient(backend, tile_tokens, reentrant):
+def test_checkpointing_keeps_far_less_and_changes_no_gradient(backend, tile_tokens, reentrant, topology):
     tile_tokens(256)
-    model, ids = build(num_hidden_layers=4).train(), padded(rows(900))
+    model, ids = build(num_hidden_layers=4, topology=topology).train(), padded(rows(900))
 
     def step():
         kept = {}
@@ -156,8 +160,9 @@ def test_checkpointing_keeps_far_less_and_changes_no_gradient(backend, tile_toke
     assert relative_error(actual, expected) < 1e-5
 
 
-def test_bfloat16_weights_and_autocast(backend, tmp_path):
-    model, ids = build(BiMambaForMaskedLM, intermediate_size=32), padded(rows(200, 30))
+@pytest.mark.parametrize("topology", ["wrap", "ring"])
+def test_bfloat16_weights_and_autocast(backend, tmp_path, topology):
+    model, ids = build(BiMambaForMaskedLM, intermediate_size=32, topology=topology), padded(rows(200, 30))
     expected = model(ids).logits
     model.save_pretrained(tmp_path)
     half = BiMambaForMaskedLM.from_pretrained(tmp_path, dtype=torch.bfloat16)
