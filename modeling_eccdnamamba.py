@@ -91,7 +91,8 @@ class BiMambaModel(BiMambaPreTrainedModel):
             position_ids: For sequences laid end to end in a row: each 0 starts one. Other values are not used.
             output_hidden_states: Also return the embeddings, the mean of the two directions after each block but the
                 last, and the fused states.
-            pooled_only: Return no `last_hidden_state`, which saves memory and, with `cls` pooling off a ring, half the work.
+            pooled_only: Return no `last_hidden_state`, which saves memory, and half the work of `cls` pooling on a
+                line.
 
         Returns:
             `last_hidden_state`, (batch, length, width), zero at pads; `pooler_output`, (sequences, width).

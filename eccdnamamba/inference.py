@@ -18,13 +18,14 @@ from .io import (
     DEFAULT_MAX_LENGTH,
     Circle,
     SkipLog,
+    label_key,
     read_circles,
     refuse_overwriting_input,
     write_embeddings,
     write_table,
 )
 from .io.options import StrPath
-from .loading import load_model, load_tokenizer
+from .loading import is_foreign, load_model, load_tokenizer
 from .modeling_eccdnamamba import BiMambaForSequenceClassification, BiMambaModel
 from .runtime import Runtime
 
@@ -43,6 +44,7 @@ def embed(
     output: StrPath | None = None,
     *,
     model: StrPath | None = None,
+    cut: str | None = None,
     device: str | None = None,
     dtype: str | None = None,
     batch_tokens: int | None = None,
@@ -51,8 +53,9 @@ def embed(
     """One vector for each circle, in the input's order: returned, or written to `output` (.npz, .parquet or .tsv).
 
     `source` and `read_options` are those of `read_circles`. `model` is a folder or Hub id; by default the bundled one.
+    With `cut="unknown"`, the result is the same for every rotation and either strand.
     """
-    runner = _Runner(BiMambaModel, model, Runtime.choose(device, dtype, shared=output is not None), batch_tokens)
+    runner = Runner.of(BiMambaModel, model, Runtime.choose(device, dtype, shared=output is not None), batch_tokens, cut)
     with runner.results(source, output, read_options) as results:
         batches = (([circle.id for circle in circles], vectors.numpy()) for circles, vectors in results)
         if output is None:
@@ -69,6 +72,8 @@ def predict(
     output: StrPath | None = None,
     *,
     model: StrPath,
+    cut: str | None = None,
+    trust_remote_code: bool = False,
     device: str | None = None,
     dtype: str | None = None,
     batch_tokens: int | None = None,
@@ -79,19 +84,15 @@ def predict(
     The columns are `id`, `length`, `label` and one `p_<class>` for each class; for regression, `id`, `length`, `value`.
     """
     runtime = Runtime.choose(device, dtype, shared=output is not None)
-    runner = _Runner(BiMambaForSequenceClassification, model, runtime, batch_tokens)
+    runner = Runner.classifier(model, runtime, batch_tokens, cut, trust_remote_code)
     config = runner.model.config
-    if config.problem_type == "multi_label_classification" or (
-        config.problem_type == "regression" and config.num_labels > 1
-    ):
-        raise InputError(f"{model}: predict takes one label or value a circle; run this model through its pipeline")
-    classes = [str(config.id2label[index]) for index in range(config.num_labels)]
+    classes = class_names(config)
     header = ["id", "length", *(["value"] if len(classes) == 1 else ["label", *(f"p_{name}" for name in classes)])]
     with runner.results(source, output, read_options) as results:
         rows = (
             [circle.id, len(circle.sequence), *call]
             for circles, logits in results
-            for circle, call in zip(circles, _calls(logits, classes), strict=True)
+            for circle, call in zip(circles, _calls(logits, classes, config.class_weights), strict=True)
         )
         if output is None:
             return [dict(zip(header, row, strict=True)) for row in rows]
@@ -100,9 +101,24 @@ def predict(
     return None
 
 
-def _calls(logits: torch.Tensor, classes: list[str]) -> Iterator[list[Any]]:
+def class_names(config: Any) -> list[str]:
+    return [str(config.id2label[index]) for index in range(config.num_labels)]
+
+
+def class_index(classes: list[str], name: str, flag: str) -> int:
+    if (key := label_key(str(name))) not in (keys := [*map(label_key, classes)]):
+        raise InputError(f"{flag} {name!r} is not one of the model's classes ({', '.join(classes)})")
+    return keys.index(key)
+
+
+def calls(logits: np.ndarray, class_weights: list[float] | None) -> np.ndarray:
+    """Each circle's class: the one with the largest probability times its weight."""
+    return (logits + np.log(class_weights or 1)).argmax(1)
+
+
+def _calls(logits: torch.Tensor, classes: list[str], class_weights: list[float] | None) -> Iterator[list[Any]]:
     values = logits if len(classes) == 1 else logits.double().softmax(1)
-    for best, row in zip(logits.argmax(1).tolist(), values.tolist(), strict=True):
+    for best, row in zip(calls(logits.numpy(), class_weights).tolist(), values.tolist(), strict=True):
         numbers = [float(f"{value:.7g}") for value in row]  # the digits that float32 holds
         yield numbers if len(classes) == 1 else [classes[best], *numbers]
 
@@ -112,7 +128,7 @@ def run_model(
     model: PreTrainedModel, strands: Sequence[Sequence[np.ndarray]], runtime: Runtime, budget: int
 ) -> torch.Tensor:
     """A classifier's logits, or an encoder's pooled states, averaged over the strands: (circles, width), on the CPU."""
-    classifies = isinstance(model, BiMambaForSequenceClassification)
+    classifies = not isinstance(model, BiMambaModel)
     rows = [row for strand in strands for row in strand]
     outputs = torch.empty(len(rows), _width(model))
     for batch in token_batches(rows, budget):
@@ -124,7 +140,7 @@ def run_model(
 
 
 def _width(model: PreTrainedModel) -> int:
-    return model.config.num_labels if isinstance(model, BiMambaForSequenceClassification) else model.config.hidden_size
+    return model.config.hidden_size if isinstance(model, BiMambaModel) else model.config.num_labels
 
 
 def merge_shares(values: torch.Tensor, mine: list[int], count: int, runtime: Runtime) -> torch.Tensor:
@@ -134,12 +150,38 @@ def merge_shares(values: torch.Tensor, mine: list[int], count: int, runtime: Run
     return runtime.total(whole)
 
 
-class _Runner:
-    def __init__(self, kind: type[PreTrainedModel], source: StrPath | None, runtime: Runtime, budget: int | None):
+class Runner:
+    """A model on its device, with the way that it reads circles."""
+
+    def __init__(self, model: Any, encoder: StrandEncoder, runtime: Runtime, budget: int | None) -> None:
         require_positive(batch_tokens=budget)
+        self.model, self.encoder = model.to(runtime.device).eval(), encoder
         self.runtime, self.budget = runtime, budget or runtime.inference_tokens
-        self.model = load_model(kind, source).to(runtime.device)
-        self.encoder = StrandEncoder(load_tokenizer(source), self.model.config.stranded)
+
+    @classmethod
+    def of(
+        cls, kind: type[PreTrainedModel], source: StrPath | None, runtime: Runtime, budget: int | None, cut: str | None
+    ) -> "Runner":
+        model = load_model(kind, source)
+        encoder = StrandEncoder(load_tokenizer(source), model.config.stranded, cut or model.config.cut)
+        return cls(model, encoder, runtime, budget)
+
+    @classmethod
+    def classifier(
+        cls, source: StrPath, runtime: Runtime, budget: int | None, cut: str | None, trust_remote_code: bool = False
+    ) -> "Runner":
+        if is_foreign(source):
+            from .foreign import Foreign, ForeignEncoder  # the AutoClasses are slow to import
+
+            model = Foreign(str(source), trust_remote_code)
+            encoder = ForeignEncoder(model.tokenizer, model.config.stranded, cut or model.config.cut, model.config)
+            runner = cls(model, encoder, runtime, budget)
+        else:
+            runner = cls.of(BiMambaForSequenceClassification, source, runtime, budget, cut)
+        kind, outputs = runner.model.config.problem_type, runner.model.config.num_labels
+        if kind == "multi_label_classification" or (kind == "regression" and outputs > 1):
+            raise InputError(f"{source}: this takes one label or value a circle; run the model through its pipeline")
+        return runner
 
     @contextmanager
     def results(self, source: Any, output: StrPath | None, read_options: dict[str, Any]) -> Iterator[Results]:

@@ -42,7 +42,7 @@ def reading(name: str) -> Iterator[None]:
             yield
     except InputError:
         raise
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+    except (OSError, ValueError, RuntimeError, ImportError, SafetensorError) as error:
         raise InputError(f"{name}: the model cannot be loaded: {str(error).splitlines()[0]}") from None
 
 
@@ -57,13 +57,25 @@ def model_file(name: str, filename: str) -> Path:
         ) from None
 
 
-def _stated_config(name: str) -> dict[str, Any]:
-    stated = json.loads(model_file(name, "config.json").read_bytes())
-    if (model_type := stated.get("model_type")) == BiMambaConfig.model_type:
-        return stated
-    if "d_model" in stated or "BiMamba" in str(stated.get("architectures")):
+def stated_config(name: str) -> dict[str, Any]:
+    with reading(name):
+        stated = json.loads(model_file(name, "config.json").read_bytes())
+    model_type = str(stated.get("model_type") or "mamba").lower()
+    theirs = ("d_model" in stated and "mamba" in model_type) or "BiMamba" in str(stated.get("architectures"))
+    if theirs and model_type != BiMambaConfig.model_type:
         raise InputError(f"{name}: this is in the format of the paper's authors; run `eccdnamamba convert` on it first")
-    raise InputError(f"{name}: this is a model of type {model_type!r}, not an eccDNAMamba model")
+    return stated
+
+
+def is_foreign(source: StrPath | None) -> bool:
+    return stated_config(str(source or BUNDLED)).get("model_type") != BiMambaConfig.model_type
+
+
+def require_ours(name: str) -> dict[str, Any]:
+    stated = stated_config(name)
+    if (model_type := stated.get("model_type")) != BiMambaConfig.model_type:
+        raise InputError(f"{name}: this is a model of type {model_type!r}, not an eccDNAMamba model")
+    return stated
 
 
 def load_tokenizer(source: StrPath | None) -> EccDNATokenizer:
@@ -71,7 +83,7 @@ def load_tokenizer(source: StrPath | None) -> EccDNATokenizer:
     with reading(name):
         model_file(name, "tokenizer.json")
         if Path(name, "config.json").exists():
-            _stated_config(name)
+            require_ours(name)
         return EccDNATokenizer.from_pretrained(name)
 
 
@@ -79,7 +91,7 @@ def load_model(kind: type[PreTrainedModel], source: StrPath | None, **settings: 
     """The model at `source`, or the bundled one, in float32. `settings` change its config."""
     name = str(source or BUNDLED)
     with reading(name):
-        _stated_config(name)
+        require_ours(name)
         config = BiMambaConfig.from_pretrained(name)
         config.update(settings)
         model, report = kind.from_pretrained(
@@ -102,6 +114,6 @@ def load_as_saved(source: StrPath | None) -> Any:
     """The model with whichever head it was saved with."""
     name = str(source or BUNDLED)
     with reading(name):
-        saved = _stated_config(name).get("architectures") or []
+        saved = require_ours(name).get("architectures") or []
     heads = [kind for kind in (BiMambaForMaskedLM, BiMambaForSequenceClassification) if kind.__name__ in saved]
     return load_model(heads[0] if heads else BiMambaModel, source)

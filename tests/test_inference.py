@@ -115,7 +115,7 @@ def test_bad_input_gets_one_line_and_keeps_the_earlier_output(
         "plain": {},
         "cut": {},
         "deeper": {"num_hidden_layers": 3},
-        "bert": {"model_type": "bert"},
+        "bert": {"model_type": "bert", "architectures": ["BertModel"]},
     }.items():
         shutil.copytree(tiny_model, name)
         (tmp_path / name / "config.json").write_text(json.dumps(config | change))

@@ -10,7 +10,7 @@ from typing import NoReturn
 import eccdnamamba
 
 from ..errors import InputError
-from . import data_commands, hub_commands, model_commands
+from . import analysis_commands, data_commands, hub_commands, model_commands
 
 
 class _Parser(argparse.ArgumentParser):
@@ -22,6 +22,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="eccdnamamba", description="Embeddings and classifiers for extrachromosomal circular DNA.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     model_commands.register(commands)
+    analysis_commands.register(commands)
     data_commands.register(commands)
     hub_commands.register(commands)
     return parser

@@ -3,38 +3,47 @@
 import argparse
 
 from ..io.options import DEFAULT_MAX_LENGTH, PRETRAINING_MAX_LENGTH
-from .options import add_command, add_input_options
-
-_INPUT = "files, folders, a Hub data set, or - for standard input"
+from .options import CLASSIFIER, INPUT, add_command, add_cut_option, add_hardware_options, add_input_options
 
 
 def register(commands: "argparse._SubParsersAction") -> None:
     embed = add_command(commands, "embed", "one vector for each circle")
-    embed.add_argument("source", metavar="INPUT", nargs="+", help=_INPUT)
+    embed.add_argument("source", metavar="INPUT", nargs="+", help=INPUT)
     embed.add_argument("-o", "--output", required=True, help="a .npz, .parquet or .tsv file")
     embed.add_argument("--model", help="a folder or Hub id (default: the bundled model)")
 
     predict = add_command(commands, "predict", "a classifier's call on each circle")
-    predict.add_argument("source", metavar="INPUT", nargs="+", help=_INPUT)
+    predict.add_argument("source", metavar="INPUT", nargs="+", help=INPUT)
     predict.add_argument("-o", "--output", required=True, help="a .tsv, .csv or .parquet file")
-    predict.add_argument("--model", required=True, help="a folder or Hub id, such as the output of finetune")
+    predict.add_argument("--model", required=True, help=CLASSIFIER)
 
     finetune = add_command(commands, "finetune", "train a classifier on labelled circles")
     add = finetune.add_argument
-    add("--train", required=True, nargs="+", metavar="INPUT", help=_INPUT)
+    add("--train", required=True, nargs="+", metavar="INPUT", help=INPUT)
     add("--dev", nargs="+", metavar="INPUT", help="for choosing the model (default: a tenth of --train)")
     add("--test", nargs="+", metavar="INPUT", help="for the final score (default, without --dev: a tenth of --train)")
-    add("-o", "--output", required=True, metavar="DIR", help="the folder for the classifier and metrics.json")
-    add("--model", help="a folder or Hub id to start from (default: the bundled model)")
+    add("-o", "--output", required=True, metavar="DIR", help="the folder for the classifier and its report")
+    add("--model", help="a folder or Hub id to start from, of any architecture (default: the bundled model)")
     add("--regression", action="store_true", help="the labels are quantities, not classes")
     add("--stranded", action="store_true", help="the label depends on the strand: read only the one given")
     add("--pooling", choices=("cls", "mean"), help="how tokens are summarised (default: the model's)")
     add("--last-layers", type=int, metavar="K", help="train only the last K layers of each stack, and what follows")
-    _add_training_options(finetune, epochs="3, or more for a small set", batch_size=32, rate="0.001, less if wider")
+    add("--lora", type=int, nargs="?", const=8, metavar="RANK", help="train low-rank updates and the head (rank: 8)")
+    add("--probe", action="store_true", help="train only the head, on embeddings that are computed once")
+    add("--bpe-dropout", type=float, metavar="X", help="the chance of splitting each token in two (default: 0)")
+    add("--patience", type=int, metavar="N", help="stop after this many dev scores with no new best (default: 4)")
+    _add_training_options(finetune, epochs="3, or more for a small set", batch_size=32, rate="by model and mode")
+
+    evaluate = add_command(commands, "evaluate", "score a classifier on labelled circles, beside baselines")
+    add = evaluate.add_argument
+    add("source", metavar="INPUT", nargs="+", help=INPUT)
+    add("-o", "--output", required=True, metavar="DIR", help="the folder for metrics.json and report.html")
+    add("--model", required=True, help=CLASSIFIER)
+    add("--train", nargs="+", metavar="INPUT", help="fit the baselines to these (default: those saved with the model)")
 
     pretrain = add_command(commands, "pretrain", "train a masked language model and its tokenizer")
     add = pretrain.add_argument
-    add("source", metavar="INPUT", nargs="+", help=_INPUT)
+    add("source", metavar="INPUT", nargs="+", help=INPUT)
     add("--dev", nargs="+", metavar="INPUT", help="held-out circles (default: 5%% of the input, 2,000 at most)")
     add("-o", "--output", required=True, metavar="DIR", help="the folder for the model and metrics.json")
     add("--preset", choices=("tiny", "small", "paper"), help="the shape of a new model (default: small)")
@@ -51,13 +60,14 @@ def register(commands: "argparse._SubParsersAction") -> None:
     add("--no-spelling", dest="spelling", action="store_false", help="learn each token's embedding on its own")
     _add_training_options(pretrain, epochs="3", batch_size=144, rate="0.0005")
 
-    for parser in (embed, predict, finetune, pretrain):
-        add = parser.add_argument_group("hardware").add_argument
-        add("--device", help="cpu, cuda, cuda:1 or mps (default: a GPU if there is one)")
-        add("--dtype", choices=("float32", "bfloat16"), help="default: bfloat16 on a CUDA GPU that has it")
-        add("--batch-tokens", type=int, metavar="N", help="tokens in one pass; changes memory and speed, not results")
+    for parser in (embed, predict, finetune, evaluate):
+        add_cut_option(parser)
+    for parser in (predict, finetune, evaluate):
+        parser.add_argument("--trust-remote-code", action="store_true", help="let another architecture run its code")
+    for parser in (embed, predict, finetune, evaluate, pretrain):
+        add_hardware_options(parser)
         limit = PRETRAINING_MAX_LENGTH if parser is pretrain else DEFAULT_MAX_LENGTH
-        add_input_options(parser, labelled=parser is finetune, limit=limit)
+        add_input_options(parser, labelled=parser in (finetune, evaluate), limit=limit)
 
 
 def _add_training_options(parser: argparse.ArgumentParser, epochs: str, batch_size: int, rate: str) -> None:

@@ -6,6 +6,9 @@ from decimal import Decimal
 
 from ..io.options import CONVENTIONS, DEFAULT_MAX_LENGTH, FORMATS
 
+INPUT = "files, folders, a Hub data set, or - for standard input"
+CLASSIFIER = "a folder or Hub id, such as the output of finetune"
+
 _UNITS = {"": 1, "k": 1_000, "m": 1_000_000}
 
 
@@ -19,6 +22,18 @@ def bases(text: str) -> int:
     if not match or (length := Decimal(match[1]) * _UNITS[match[2]]) % 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a length such as 5000, 200kb or 10Mb")
     return int(length)
+
+
+def add_cut_option(parser: argparse.ArgumentParser) -> None:
+    meaning = "unknown: the start and strand are arbitrary, and change nothing (default: known, or as in training)"
+    parser.add_argument("--cut", choices=("known", "unknown"), help=meaning)
+
+
+def add_hardware_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("hardware").add_argument
+    add("--device", help="cpu, cuda, cuda:1 or mps (default: a GPU if there is one)")
+    add("--dtype", choices=("float32", "bfloat16"), help="default: bfloat16 on a CUDA GPU that has it")
+    add("--batch-tokens", type=int, metavar="N", help="tokens in one pass; changes memory and speed, not results")
 
 
 def add_input_options(

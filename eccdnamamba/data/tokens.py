@@ -1,12 +1,15 @@
 """Circles as token ids, on one strand or both."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 from tokenizers import Tokenizer
 from transformers import TokenizersBackend
 
+from ..errors import InputError
 from ..io import Circle, reverse_complement
+from .rotation import canonical_rotation
 
 WINDOW_BASES = 1_000_000
 WINDOW_CIRCLES = 4096
@@ -26,18 +29,34 @@ def windows(circles: Iterable[Circle], scale: int = 1) -> Iterator[list[Circle]]
         yield window
 
 
+def strands_of(sequences: Sequence[str], stranded: bool, cut: str) -> list[list[str]]:
+    """For each strand that a model reads, the text of each sequence. An unknown cut leaves the strand unknown too."""
+    forward = [*map(canonical_rotation, sequences)] if cut == "unknown" else [*sequences]
+    return [forward] if stranded and cut == "known" else [forward, [*map(reverse_complement, forward)]]
+
+
 class StrandEncoder:
     """Tokenizes sequences that the reader has already checked, without the offsets and masks that nothing here uses."""
 
-    def __init__(self, tokenizer: TokenizersBackend, stranded: bool) -> None:
-        self.strands = 1 if stranded else 2
-        # A tokenizer remembers, and saves, the truncation and padding of its last call.
-        self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-        self._backend.no_truncation()
-        self._backend.no_padding()
+    def __init__(self, tokenizer: TokenizersBackend, stranded: bool, cut: str = "known") -> None:
+        if cut not in ("known", "unknown"):
+            raise InputError(f"--cut must be known or unknown, not {cut!r}")
+        self.tokenizer, self.stranded, self.cut = tokenizer, stranded, cut
+        self.strands = len(strands_of([], stranded, cut))
 
     def __call__(self, sequences: Sequence[str]) -> list[list[np.ndarray]]:
         """For each strand, the ids of each sequence."""
-        texts = [*sequences, *(map(reverse_complement, sequences) if self.strands == 2 else [])]
-        rows = [np.array(row.ids, np.int32) for row in self._backend.encode_batch_fast(texts)]
+        texts = [text for strand in strands_of(sequences, self.stranded, self.cut) for text in strand]
+        rows = [np.array(ids, np.int32) for ids in self._ids(texts)]
         return [rows[strand * len(sequences) : (strand + 1) * len(sequences)] for strand in range(self.strands)]
+
+    @cached_property
+    def backend(self) -> Tokenizer:
+        # A tokenizer remembers, and saves, the truncation and padding of its last call.
+        backend = Tokenizer.from_str(self.tokenizer.backend_tokenizer.to_str())
+        backend.no_truncation()
+        backend.no_padding()
+        return backend
+
+    def _ids(self, texts: list[str]) -> Iterable[list[int]]:
+        return (row.ids for row in self.backend.encode_batch_fast(texts))

@@ -10,7 +10,9 @@ import torch
 import yaml
 from transformers import FillMaskPipeline, PreTrainedModel, TextClassificationPipeline, TokenizersBackend
 
+from ..configuration_eccdnamamba import BiMambaConfig
 from ..io.options import StrPath
+from ..training.wording import METRIC_NAMES, final_split, shared_warnings
 
 # The start of the Alu repeat, which is common in human eccDNA.
 ALU = "GGCCGGGCGCGGTGGCTCACGCCTGTAATCCCAGCACTTTGGGAGGCCGAGGCGGGCGGATCACGAGGTCAGGAGATCGAGACCATCCTGGC"
@@ -18,7 +20,6 @@ HERE = 'model = "."  # this folder, or its Hub id'
 PAPER = '"eccDNAMamba: A Pre-Trained Model for Ultra-Long eccDNA Sequence Analysis"'
 
 _TASKS = {"BiMambaForSequenceClassification": "text-classification", "BiMambaForMaskedLM": "fill-mask"}
-_METRIC_NAMES = {"f1": "macro-F1", "precision": "macro precision", "recall": "macro recall", "rmse": "RMSE", "r2": "R²"}
 _LIMITS = """## Limits
 
 - For research use only. It is not a diagnostic test.
@@ -61,7 +62,7 @@ def widget_example(model: PreTrainedModel, tokenizer: TokenizersBackend) -> dict
 
 
 def _scores(run: dict[str, Any]) -> tuple[str, dict[str, float]]:
-    split = "test" if "test" in run else "dev"
+    split = final_split(run)
     return split, {name: value for name, value in run.get(split, {}).items() if name not in ("step", "unigram_loss")}
 
 
@@ -96,7 +97,7 @@ def _results(run: dict[str, Any]) -> list[str]:
     rows = (
         [name, *(f"{values[key]:.3f}" for key in scores)] for name, values in {"this model": scores, **others}.items()
     )
-    return [lead, _table(["", *(_METRIC_NAMES.get(name, name) for name in scores)], rows)]
+    return [lead, _table(["", *(METRIC_NAMES[name] for name in scores)], rows)]
 
 
 def _data(run: dict[str, Any]) -> list[str]:
@@ -105,16 +106,17 @@ def _data(run: dict[str, Any]) -> list[str]:
     lines = ["Circles: " + ", ".join(f"{count:,} {name}" for name, count in run["circles"].items()) + "."]
     if "classes" in run:
         lines.append(f"Classes: {', '.join(map(_text, run['classes']))}.")
-    for pair, counts in run.get("shared", {}).items():
-        if found := ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in counts.items() if count):
-            lines.append(f"The splits {pair.replace('/', ' and ')} share {found}, so scores may be too high.")
-    return [" ".join(lines)]
+    return [" ".join([*lines, *shared_warnings(run)])]
 
 
-def _usage(task: str, text: str, stranded: bool) -> str:
-    strands = (
-        "" if stranded else " The package's `embed` and `predict` also read the other strand, and average the two."
-    )
+def _usage(task: str, text: str, config: Any) -> str:
+    notes = [
+        ""
+        if config.stranded
+        else " The package's `embed` and `predict` also read the other strand, and average the two.",
+        " They first turn each circle to a standard start, as in training." if config.cut == "unknown" else "",
+        " `predict` favours rare classes in its calls, by `class_weights`." if config.class_weights else "",
+    ]
     return f"""```python
 from transformers import pipeline
 
@@ -124,29 +126,48 @@ print(run("{text}")[0])
 ```
 
 `trust_remote_code=True` runs the Python files stored with the model.
-The pipeline reads the strand it is given.{strands}"""
+The pipeline reads the strand it is given.{"".join(notes)}"""
+
+
+def _record(run: dict[str, Any], shape: dict[str, Any]) -> list[str]:
+    settings = {name: value for name, value in {**shape, **run.get("settings", {})}.items() if value is not None}
+    rows = ([name, json.dumps(value).strip('"')] for name, value in settings.items())
+    return ["## Data", *_data(run), "## Results", *_results(run), "## Settings", _table(["setting", "value"], rows)]
+
+
+def _front_matter(metadata: dict[str, Any]) -> str:
+    return "---\n" + yaml.safe_dump(metadata, sort_keys=False, width=1000) + "---"
+
+
+def _foreign_card(model_type: str, run: dict[str, Any]) -> str:
+    metadata = _metadata("text-classification", None, run) | {"tags": ["biology", "genomics", "dna"]}
+    del metadata["license"]
+    lead = "Fine-tuned with `eccdnamamba finetune`, and run with `eccdnamamba predict`. For research use only."
+    parts = [
+        _front_matter(metadata),
+        f"# A {_text(model_type)} model for DNA",
+        f"{lead} It has its base model's licence.",
+    ]
+    return "\n\n".join([*parts, *_record(run, {})]) + "\n"
 
 
 @torch.no_grad()
 def write_card(model: PreTrainedModel, tokenizer: TokenizersBackend, run: dict[str, Any]) -> str:
     """The text of README.md. `run` is what metrics.json holds, and may be empty."""
+    if model.config.model_type != BiMambaConfig.model_type:
+        return _foreign_card(model.config.model_type, run)
     config, task = model.config, _TASKS.get(type(model).__name__, "feature-extraction")
     example = widget_example(model, tokenizer) if type(model).__name__ in _TASKS else None
     kind = {"fill-mask": "masked language model", "feature-extraction": "encoder"}.get(task, "classifier")
     kind = "regression model" if config.problem_type == "regression" else kind
     shape = {name: getattr(config, name) for name in ("hidden_size", "num_hidden_layers", "topology", "pooling")}
-    settings = {name: value for name, value in {**shape, **run.get("settings", {})}.items() if value is not None}
     sections = [
-        "---\n" + yaml.safe_dump(_metadata(task, example, run), sort_keys=False, width=1000) + "---",
+        _front_matter(_metadata(task, example, run)),
         f"# eccDNAMamba {kind}",
         f"A bidirectional Mamba-2 {kind} for circular DNA, of {model.num_parameters():,} parameters. The code is the "
         f"`eccdnamamba` package, an independent implementation of {PAPER}. {run.get('origin', '')}".rstrip(),
-        *["## Use", _usage(task, example["text"] if example else ALU, config.stranded)],
-        *["## Data", *_data(run), "## Results", *_results(run)],
-        *[
-            "## Settings",
-            _table(["setting", "value"], ([name, json.dumps(value).strip('"')] for name, value in settings.items())),
-        ],
+        *["## Use", _usage(task, example["text"] if example else ALU, config)],
+        *_record(run, shape),
         _LIMITS,
     ]
     return "\n\n".join(sections) + "\n"

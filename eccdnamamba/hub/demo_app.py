@@ -1,4 +1,4 @@
-"""`demo`: a small Gradio app to embed, classify and fill in circles."""
+"""`demo`: a small Gradio app to embed, classify, explain and fill in circles."""
 
 import html
 import tempfile
@@ -9,6 +9,9 @@ from typing import Any
 
 from transformers import FillMaskPipeline
 
+from ..analysis.circle_plot import plot_circle
+from ..analysis.explanation import explain
+from ..analysis.page import image
 from ..errors import InputError
 from ..inference import embed, predict
 from ..io import Circle, SkipLog, read_circles
@@ -21,6 +24,8 @@ from .space import write_space
 MAX_BASES = 2_000_000
 MAX_MASKED_BASES = 100_000
 MAX_CIRCLES = 5_000
+MAX_EXPLAINED_BASES = 200_000
+MAX_EXPLAINED_CIRCLES = 10
 
 
 def _circles(text: str, upload: str | None) -> list[Circle]:
@@ -85,13 +90,23 @@ def build_app(model: StrPath | None, classifier: StrPath | None, downloads: Path
         return {"headers": list(rows[0]), "data": cells}
 
     @showing_errors
+    def draw(text: str, upload: str | None) -> str:
+        circles = _circles(text, upload)
+        if len(circles) > MAX_EXPLAINED_CIRCLES or sum(len(c.sequence) for c in circles) > MAX_EXPLAINED_BASES:
+            raise InputError(
+                f"the app explains {MAX_EXPLAINED_BASES:,} bases or {MAX_EXPLAINED_CIRCLES} circles at most"
+            )
+        results = explain(circles, model=str(classifier)) or []
+        return "".join(image(plot_circle(result), f"Attributions on {result.circle.id}") for result in results)
+
+    @showing_errors
     def fill(text: str) -> list[list[Any]]:
         if text.count(tokenizer.mask_token) != 1 or len(text) > MAX_MASKED_BASES:
             raise InputError(f"give up to {MAX_MASKED_BASES:,} bases with one {tokenizer.mask_token} among them")
         return [[guess["token_str"], round(guess["score"], 4)] for guess in fill_mask(text)]
 
     with gr.Blocks(title="eccDNAMamba", analytics_enabled=False, delete_cache=(3600, 3600)) as app:
-        gr.Markdown("# eccDNAMamba\nEmbed, classify and fill in circular DNA. For research use only.")
+        gr.Markdown("# eccDNAMamba\nEmbed, classify, explain and fill in circular DNA. For research use only.")
         with gr.Tab("Embed and classify"):
             with gr.Row(equal_height=True):
                 pasted = gr.Textbox(label="One sequence, or FASTA", lines=6, max_lines=6)
@@ -99,13 +114,15 @@ def build_app(model: StrPath | None, classifier: StrPath | None, downloads: Path
             with gr.Row():
                 embed_button = gr.Button("Embed", variant="primary")
                 classify_button = gr.Button("Classify", variant="primary", interactive=classifier is not None)
+                explain_button = gr.Button("Explain", variant="primary", interactive=classifier is not None)
             if classifier is None:
-                gr.Markdown("To classify, start the app with `--classifier` and a model from `finetune`.")
+                gr.Markdown("To classify and explain, start the app with `--classifier` and a model from `finetune`.")
             embed_button.click(
                 embed_circles, [pasted, uploaded], gr.File(label="Embeddings", height=90, interactive=False)
             )
             calls = gr.Dataframe(label="Calls", headers=["id", "length", "label"], interactive=False)
             classify_button.click(classify, [pasted, uploaded], calls)
+            explain_button.click(draw, [pasted, uploaded], gr.HTML())
         with gr.Tab("Fill a mask"):
             masked = gr.Textbox(example, label="A sequence with one [MASK]", info="One mask is about 5 bases.", lines=3)
             fill_button = gr.Button("Fill", variant="primary")

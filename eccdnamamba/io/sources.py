@@ -152,3 +152,9 @@ def _dataset_source(name: str, dataset: Any, options: ReadOptions, labelled: boo
             )
         (dataset,) = dataset.values()
     return Source(name, read_table(dataset_table(name, dataset), options, labelled), unit="row")
+
+
+def describe(source: Any) -> str:
+    """A short name for a source, to begin a message with."""
+    first = source[0] if isinstance(source, list) and source else source
+    return str(first)[:200] if isinstance(first, str | PathLike) else "the circles given"

@@ -1,23 +1,35 @@
-"""What a model has to beat: boosted trees on length, on GC content, and on k-mer frequencies."""
+"""What a model has to beat: boosted trees on length, on GC content, and on k-mer frequencies.
 
+They are saved beside the model as plain numbers, so that `evaluate` can score them on any circles.
+"""
+
+import json
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from ..io import Circle, reverse_complement
-from .tasks import Classification, Regression
+from ..data.tokens import strands_of
+from ..io import Circle
+from .calibration import Adjustment, calibrate
+from .tasks import Classification, Outputs, Task
+
+BASELINES_FILE = "baselines.json"
 
 _CODES = np.full(256, -1000, np.int16)  # low enough to make any 4-mer that holds an ambiguous base negative
 _CODES[list(b"ACGT")] = range(4)
 _KS = (2, 3, 4)
+_END_BASES = 4
 _COLUMNS = {"length": slice(0, 1), "GC": slice(1, 2), "k-mers": slice(None)}
 _MOST_CIRCLES = 50_000  # to fit on; it bounds time and memory
+_NODE_FIELDS = ("feature_idx", "num_threshold", "left", "right", "value")
 
 
 def composition(sequence: str) -> np.ndarray:
-    """Length, GC content, and the frequency of each 2-, 3- and 4-mer."""
+    """Length, GC content, the frequency of each 2-, 3- and 4-mer, and the first and last four bases."""
     kmers = codes = _CODES[np.frombuffer(sequence.encode(), np.uint8)].astype(np.int32)
     parts = [
         np.array([len(codes), np.count_nonzero((codes == 1) | (codes == 2)) / max(1, np.count_nonzero(codes >= 0))])
@@ -26,41 +38,80 @@ def composition(sequence: str) -> np.ndarray:
         kmers = kmers[:-1] * 4 + codes[k - 1 :]
         counts = np.bincount(kmers[kmers >= 0], minlength=4**k)
         parts.append(counts / max(1, counts.sum()))
+    parts.append(codes[np.arange(-_END_BASES, _END_BASES) % len(codes)])
     return np.concatenate(parts, dtype=np.float32)
 
 
-def _features(circles: Sequence[Circle], stranded: bool) -> list[np.ndarray]:
-    strands = [str] if stranded else [str, reverse_complement]
-    return [np.stack([composition(strand(circle.sequence)) for circle in circles]) for strand in strands]
+def _features(circles: Sequence[Circle], stranded: bool, cut: str) -> np.ndarray:
+    """(strands, circles, features), from the strands that the model reads."""
+    strands = strands_of([circle.sequence for circle in circles], stranded, cut)
+    return np.array([[composition(sequence) for sequence in strand] for strand in strands])
 
 
-def score_baselines(
-    task: Classification | Regression, train: Sequence[Circle], held_out: Sequence[Circle], stranded: bool, seed: int
-) -> dict[str, dict[str, float]]:
-    """Each baseline's metrics on `held_out`. Like the model, they learn from both strands and average the two."""
-    chosen = [train[index] for index in np.random.default_rng(seed).permutation(len(train))[:_MOST_CIRCLES]]
-    known, unseen = _features(chosen, stranded), _features(held_out, stranded)
-    inputs, targets = np.concatenate(known), np.tile(task.targets(chosen, ""), len(known))
-    settings = {"early_stopping": False, "min_samples_leaf": min(20, 1 + len(inputs) // 10), "random_state": seed}
-    scores = {}
-    for name, columns in _COLUMNS.items():
-        if isinstance(task, Regression):
-            trees = HistGradientBoostingRegressor(**settings).fit(inputs[:, columns], targets)
-            outputs = np.mean([trees.predict(strand[:, columns]) for strand in unseen], axis=0)[:, None]
-        else:
-            trees = HistGradientBoostingClassifier(**settings).fit(inputs[:, columns], targets)
-            chances = np.zeros((len(held_out), len(task.classes)))
-            chances[:, trees.classes_] = np.mean([trees.predict_proba(strand[:, columns]) for strand in unseen], axis=0)
-            outputs = np.log(chances + 1e-12)
-        scores[name] = task.score(torch.from_numpy(outputs), np.array(task.targets(held_out, "")))
-    return scores
+def export_trees(fitted: Any, classes: int) -> list[dict[str, Any]]:
+    """For each output, its starting value and its trees. A class that was never seen gets no chance."""
+    outputs: list[dict[str, Any]] = [{"start": -30.0, "trees": []} for _ in range(classes)]
+    places = getattr(fitted, "classes_", np.zeros(1, int)).tolist()
+    if len(places) == 2:  # one logit, of the second class against the first
+        outputs[places.pop(0)]["start"] = 0.0
+    for index, place in enumerate(places):
+        trees = [[step[index].nodes[field].tolist() for field in _NODE_FIELDS] for step in fitted._predictors]
+        outputs[place] = {"start": float(fitted._baseline_prediction[0, index]), "trees": trees}
+    return outputs
 
 
-def verdict(scores: dict[str, float], baselines: dict[str, dict[str, float]]) -> str:
-    """One sentence that sets the model beside the best baseline."""
-    key, shown = ("f1", "macro-F1") if "f1" in scores else ("r2", "R²")
-    name = max(baselines, key=lambda name: baselines[name][key])
-    figures = f"{shown} {scores[key]:.3f}, against {baselines[name][key]:.3f} for boosted trees on {name}"
-    if scores[key] > baselines[name][key]:
-        return f"The model scores above every baseline: {figures}."
-    return f"The model does not beat the best baseline: {figures}."
+def run_trees(outputs: list[dict[str, Any]], features: np.ndarray) -> np.ndarray:
+    totals = np.tile([output["start"] for output in outputs], (len(features), 1))
+    for column, output in enumerate(outputs):
+        for tree in output["trees"]:
+            feature, threshold, left, right, value = map(np.array, tree)
+            node, moving = np.zeros(len(features), int), np.arange(len(features))
+            for _ in left:
+                if not len(moving := moving[left[node[moving]] > 0]):  # a leaf's children are 0
+                    break
+                at = node[moving]
+                node[moving] = np.where(features[moving, feature[at]] <= threshold[at], left[at], right[at])
+            totals[:, column] += value[node]
+    return totals
+
+
+@dataclass
+class Baselines:
+    """Like the model, they learn from both strands, average the two, and are calibrated on dev."""
+
+    trees: dict[str, list[dict[str, Any]]]
+    adjustments: dict[str, Any]
+    stranded: bool
+    cut: str
+
+    @classmethod
+    def fit(
+        cls, task: Task, train: Sequence[Circle], dev: Sequence[Circle], stranded: bool, cut: str, seed: int
+    ) -> "Baselines":
+        chosen = [train[index] for index in np.random.default_rng(seed).permutation(len(train))[:_MOST_CIRCLES]]
+        known = _features(chosen, stranded, cut)
+        inputs, targets = np.concatenate(known), np.tile(task.targets(chosen, ""), len(known))
+        settings = {"early_stopping": False, "min_samples_leaf": min(20, 1 + len(inputs) // 10), "random_state": seed}
+        classes = len(task.config["id2label"])
+        kind = HistGradientBoostingClassifier if isinstance(task, Classification) else HistGradientBoostingRegressor
+        fitted = {name: kind(**settings).fit(inputs[:, columns], targets) for name, columns in _COLUMNS.items()}
+        trees = {name: export_trees(model, classes) for name, model in fitted.items()}
+        baselines = cls(trees, dict.fromkeys(trees, Adjustment(1, [0] * classes)), stranded, cut)
+        if isinstance(task, Classification):
+            for name, outputs in baselines(dev).items():
+                baselines.adjustments[name] = calibrate(outputs.values, task.targets(dev, ""), np.ones(classes))
+        return baselines
+
+    def __call__(self, circles: Sequence[Circle]) -> dict[str, Outputs]:
+        strands, outputs = _features(circles, self.stranded, self.cut), {}
+        for name, trees in self.trees.items():
+            raw = np.mean([run_trees(trees, strand[:, _COLUMNS[name]]) for strand in strands], axis=0)
+            outputs[name] = Outputs.adjusted(raw, Adjustment(*self.adjustments[name]))
+        return outputs
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(vars(self), separators=(",", ":")))
+
+    @classmethod
+    def load(cls, path: Path) -> "Baselines":
+        return cls(**json.loads(path.read_bytes()))

@@ -57,7 +57,7 @@ class Checkpoints(TrainerCallback):
     def on_evaluate(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **run: Any) -> None:
         overdue = time.monotonic() - self._saved_at > SAVE_SECONDS
         due = state.global_step % self.save_steps == 0 if self.save_steps else overdue
-        if due and state.is_world_process_zero and state.global_step < state.max_steps:
+        if due and state.is_world_process_zero and not control.should_training_stop:
             self._save(state, run["model"], run["optimizer"])
             self._saved_at = time.monotonic()
 

@@ -1,41 +1,45 @@
-"""`finetune`: a classifier, chosen on dev and scored once on test."""
+"""`finetune`: a classifier, chosen and calibrated on dev, and scored once on test."""
 
 import json
 import logging
 import math
-import os
-from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from transformers import set_seed
 
+from ..data.augmentation import Augmenter, token_halves
 from ..data.batching import share
 from ..data.corpus import Corpus, read_sequences, write_sequences, write_tokens
 from ..data.splits import shared_between, split_circles
 from ..data.tokens import StrandEncoder
-from ..errors import InputError, require_positive
+from ..errors import InputError, require_positive, require_seed
 from ..hub.card import hub_id
 from ..inference import merge_shares, run_model
 from ..io import DEFAULT_MAX_LENGTH, Circle, SkipLog, read_circles
 from ..io.options import StrPath
-from ..loading import load_model, load_tokenizer
-from ..modeling_eccdnamamba import BiMambaForSequenceClassification, BiMambaModel
+from ..io.sources import describe
 from ..runtime import Runtime
-from .baselines import score_baselines, verdict
-from .spelling import spelled_embeddings
-from .steps import Rows, Steps, require_seed
-from .tasks import Classification, Regression
-from .trainer import StepTrainer, default_batch_tokens
+from .activations import default_batch_tokens
+from .assessment import assess
+from .baselines import BASELINES_FILE, Baselines
+from .calibration import Adjustment
+from .modes import fit_probe, trainable
+from .starts import output_layer, start_from
+from .steps import Rows, Steps, require_dropout
+from .tasks import Classification, Outputs, Regression, Task
+from .trainer import StepTrainer
+from .wording import summary
 from .workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 _EPOCHS, _MIN_STEPS, _MAX_EPOCHS = 3, 150, 20
-_EVALUATIONS = 12
+_BPE_DROPOUT = 0.0
 
 
 def finetune(
@@ -45,13 +49,19 @@ def finetune(
     dev: Any = None,
     test: Any = None,
     model: StrPath | None = None,
+    trust_remote_code: bool = False,
     regression: bool = False,
     stranded: bool = False,
+    cut: str = "known",
     pooling: str | None = None,
     topology: str | None = None,
     last_layers: int | None = None,
+    lora: int | None = None,
+    probe: bool = False,
+    bpe_dropout: float | None = None,
     epochs: float | None = None,
     max_steps: int | None = None,
+    patience: int = 4,
     batch_size: int = 32,
     learning_rate: float | None = None,
     seed: int = 0,
@@ -70,26 +80,29 @@ def finetune(
     run of the same call is resumed.
     """
     require_seed(seed)
+    require_dropout(bpe_dropout or 0)
     require_positive(epochs=epochs, max_steps=max_steps, batch_size=batch_size, learning_rate=learning_rate)
-    require_positive(save_steps=save_steps, batch_tokens=batch_tokens)
+    require_positive(save_steps=save_steps, batch_tokens=batch_tokens, lora=lora, patience=patience)
+    if (last_layers is not None) + (lora is not None) + probe > 1:
+        raise InputError("give at most one of --last-layers, --lora and --probe")
+    ours_only = {"pooling": pooling, "topology": topology, "last_layers": last_layers, "probe": probe or None}
+    ours_only |= {"bpe_dropout": bpe_dropout, "push_to_hub": push_to_hub}
+    start = start_from(model, trust_remote_code, stranded, cut, ours_only)
     runtime, workspace = Runtime.choose(device, dtype), Workspace(output, model, push_to_hub, public)
-    changes = {name: value for name, value in (("pooling", pooling), ("topology", topology)) if value}
-    encoder, tokenizer = load_model(BiMambaModel, model, stranded=stranded, **changes), load_tokenizer(model)
-    config = encoder.config
-    if last_layers is not None and not 0 <= last_layers <= config.num_hidden_layers:
-        raise InputError(f"--last-layers must be from 0 to {config.num_hidden_layers}, not {last_layers}")
-    learning_rate = learning_rate or 1e-3 * min(1.0, math.sqrt(128 / config.hidden_size))
+    learning_rate = learning_rate or (3e-3 if probe else start.learning_rate * (3 if lora else 1))
+    if bpe_dropout is None:
+        bpe_dropout = _BPE_DROPOUT if start.is_ours and not probe else 0.0
     kind = Regression if regression else Classification
     settings = {
-        **{"regression": regression, "stranded": stranded, "pooling": config.pooling, "topology": config.topology},
+        **{"regression": regression, **start.settings, "last_layers": last_layers, "lora": lora, "probe": probe},
         **{"epochs": epochs, "max_steps": max_steps, "batch_size": batch_size, "learning_rate": learning_rate},
-        **{"last_layers": last_layers, "seed": seed},
+        **{"patience": patience, "bpe_dropout": bpe_dropout, "seed": seed},
     }
     if runtime.is_main:
         with workspace.preparing(resume) as staging, SkipLog(output) as skipped:
             options = {"max_length": DEFAULT_MAX_LENGTH, "labelled": True, "skipped": skipped, **read_options}
             sources = {"train": train, "dev": dev, "test": test}
-            digests = _write_splits(staging, sources, kind, StrandEncoder(tokenizer, stranded), seed, options)
+            digests = _write_splits(staging, sources, kind, start.encoder, seed, options)
             workspace.continues(staging, {**settings, "data": digests, "model": str(model)})
     runtime.wait()
 
@@ -98,95 +111,102 @@ def finetune(
     targets = {name: np.array(values) for name, values in data["targets"].items()}
     corpora = {name: Corpus(workspace.folder / f"{name}.tokens") for name in targets}
     set_seed(seed)
-    config.update(task.config)
-    network = BiMambaForSequenceClassification(config)  # the head is always new
-    network.backbone = encoder
-    if last_layers is not None:
-        _freeze_all_but(encoder, last_layers)
+    network = start.classifier(task).to(runtime.device)
+    repeats = task.repeats(targets["train"], shifts=output_layer(network).bias is not None)
+    pool = task.pool(targets["train"], repeats)
+    wanted = task.standardised(targets["train"])
 
-    def score(split: str) -> dict[str, float]:
-        strands = [corpora[split].strand(strand) for strand in range(corpora[split].strands)]
-        mine = share([len(row) for row in strands[0]], runtime.rank, runtime.world_size)
-        logits = run_model(network, [[rows[i] for i in mine] for rows in strands], runtime, runtime.inference_tokens)
-        return task.score(merge_shares(logits, mine, len(strands[0]), runtime), targets[split])
+    def adjust(outputs: torch.Tensor) -> Adjustment:
+        return task.adjustment(outputs.double().numpy(), targets["dev"], repeats)
 
-    epochs = epochs or _default_epochs(len(corpora["train"]), batch_size)
-    settings["epochs"] = None if max_steps else epochs
-    budget = batch_tokens or default_batch_tokens(network, runtime)
-    objective = partial(_with_targets, targets["train"])
-    steps = Steps(corpora["train"], objective, runtime, batch_size, budget, seed, epochs, max_steps)
-    with spelled_embeddings(network, tokenizer) if last_layers is None else nullcontext():
-        history = StepTrainer(
-            network,
-            steps,
-            workspace,
-            learning_rate=learning_rate,
-            score=partial(score, "dev"),
-            evaluations=_EVALUATIONS,
-            rank_by=task.rank,
-            save_steps=save_steps,
-        ).run()
-    metrics = {"dev": max(history, key=task.rank), **({"test": score("test")} if "test" in corpora else {})}
-    final, scores = list(metrics.items())[-1]
-    sizes = {name: len(corpus) for name, corpus in corpora.items()}
-    report = {**metrics, "baselines": data["baselines"], "verdict": verdict(scores, data["baselines"]), **data["task"]}
-    report |= {"circles": sizes, "shared": data["shared"], "base_model": hub_id(model)}
-    report |= {"settings": settings, "history": history}
+    def score_dev(outputs: torch.Tensor) -> dict[str, float]:
+        if not outputs.isfinite().all():
+            raise InputError("the model's output on dev is not finite; try a lower --learning-rate")
+        return task.score(Outputs.adjusted(outputs.double().numpy(), adjust(outputs)), targets["dev"])
+
+    if probe:
+        features = [_outputs(network.backbone, corpora[name], runtime) for name in ("train", "dev")]
+        head = network.classifier.cpu()
+        history = fit_probe(head, features[0][:, pool], wanted[pool], features[1], score_dev, learning_rate)
+        network.to(runtime.device).eval()
+    else:
+        epochs = epochs or _default_epochs(len(pool), batch_size)
+        settings["epochs"] = None if max_steps else epochs
+        augment = Augmenter(token_halves(start.tokenizer), bpe_dropout) if bpe_dropout else None
+        with trainable(network, start.tokenizer, last_layers, lora):
+            budget, objective = batch_tokens or default_batch_tokens(network, runtime), partial(_with_targets, wanted)
+            history = StepTrainer(
+                network,
+                Steps(corpora["train"], objective, runtime, batch_size, budget, seed, epochs, max_steps, augment, pool),
+                workspace,
+                learning_rate=learning_rate,
+                score=lambda: score_dev(_outputs(network, corpora["dev"], runtime).mean(0)),
+                dev_circles=len(corpora["dev"]),
+                patience=patience,
+                save_steps=save_steps,
+            ).run()
+
+    held_out = {name: _outputs(network, corpora[name], runtime).mean(0) for name in corpora if name != "train"}
+    adjustment, final = adjust(held_out["dev"]), [*held_out][-1]
+    theirs = {name: Outputs(np.array(values), weights) for name, (values, weights) in data["baselines"].items()}
+    ours = Outputs.adjusted(held_out[final].double().numpy(), adjustment)
+    scores, record = assess(task, ours, theirs, targets[final], np.array(data["lengths"]))
+    report = {"dev": min(history, key=lambda entry: entry["loss"]), **({"test": scores} if final == "test" else {})}
+    report |= {**record, **data["task"], "circles": {name: len(corpus) for name, corpus in corpora.items()}}
+    report |= {"shared": data["shared"], "base_model": hub_id(model), "settings": settings, "history": history}
     runtime.wait()
     if runtime.is_main:
-        task.restore_units(network.classifier[-1])
-        workspace.finish(network, tokenizer, report)
-        shown = ", ".join(f"{name} {value:.3f}" for name, value in scores.items() if name != "step")
-        log.info(f"Wrote the model and metrics.json to {output}; on {sizes[final]:,} {final} circles: {shown}")
+        adjustment.fold_into(output_layer(network))
+        network.config.class_weights = adjustment.class_weights
+        workspace.finish(network if start.is_ours else network.model, start.tokenizer, report)
+        circles = f"{len(corpora[final]):,} {final} circles"
+        log.info(f"Wrote the model, metrics.json and report.html to {output}; on {circles}: {summary(scores)}")
         log.info(report["verdict"])
         workspace.publish()
     return report
 
 
+def _outputs(network: Any, corpus: Corpus, runtime: Runtime) -> torch.Tensor:
+    """(strands, circles, width), computed in shares."""
+    strands = [corpus.strand(strand) for strand in range(corpus.strands)]
+    mine = share([len(row) for row in strands[0]], runtime.rank, runtime.world_size)
+    network.eval()
+    parts = (run_model(network, [[rows[i] for i in mine]], runtime, runtime.inference_tokens) for rows in strands)
+    return torch.stack([merge_shares(part, mine, len(corpus), runtime) for part in parts])
+
+
 def _write_splits(
-    folder: Path,
-    sources: dict[str, Any],
-    kind: type[Classification | Regression],
-    encoder: StrandEncoder,
-    seed: int,
-    options: dict[str, Any],
+    folder: Path, sources: dict[str, Any], kind: type[Task], encoder: StrandEncoder, seed: int, options: dict[str, Any]
 ) -> list[str]:
-    """Write each split's tokens, and `task.json` with the targets and baselines. Returns the splits' digests."""
+    """Write each split's tokens, the baselines, and `task.json` with the targets. Returns the splits' digests."""
     given = {name: source for name, source in sources.items() if source is not None}
     splits: dict[str, list[Circle]] = {name: list(read_circles(source, **options)) for name, source in given.items()}
-    places = {name: _describe(given.get(name, given["train"])) for name in sources}
+    places = {name: describe(given.get(name, given["train"])) for name in sources}
     kind.of(splits["train"], places["train"])  # so that unusable labels are named as the cause, before any splitting
     if "dev" not in splits:
         fractions = {"train": 0.9, "dev": 0.1} if "test" in splits else {"train": 0.8, "dev": 0.1, "test": 0.1}
         splits |= split_circles(splits["train"], fractions, seed=seed, stratify=kind is Classification)
     splits = {name: splits[name] for name in sources if name in splits}
     task = kind.of(splits["train"], places["train"])
-    targets = {name: task.targets(circles, places[name]) for name, circles in splits.items()}
+    targets = {name: task.targets(circles, places[name]).tolist() for name, circles in splits.items()}
     data: dict[str, Any] = {"task": asdict(task), "targets": targets, "shared": shared_between(splits)}
     log.info("Circles: " + ", ".join(f"{len(circles):,} {name}" for name, circles in splits.items()))
-    data["baselines"] = score_baselines(task, splits["train"], [*splits.values()][-1], encoder.strands == 1, seed)
-    (folder / "task.json").write_text(json.dumps(data))
     digests = []
     for name, circles in splits.items():
         digests.append(write_sequences(folder / f"{name}.sequences", circles))
         write_tokens(folder / f"{name}.tokens", read_sequences(folder / f"{name}.sequences"), encoder)
+    baselines = Baselines.fit(task, splits["train"], splits["dev"], encoder.stranded, encoder.cut, seed)
+    baselines.save(folder / BASELINES_FILE)
+    final = [*splits.values()][-1]
+    data["baselines"] = {name: (values.tolist(), weights) for name, (values, weights) in baselines(final).items()}
+    data["lengths"] = [len(circle.sequence) for circle in final]
+    (folder / "task.json").write_text(json.dumps(data))
     return digests
-
-
-def _describe(source: Any) -> str:
-    first = source[0] if isinstance(source, list) else source
-    return str(first)[:200] if isinstance(first, str | os.PathLike) else "the circles given"
 
 
 def _default_epochs(circles: int, batch_size: int) -> int:
     """A small set gets more passes, or it would end before its new head had learned."""
     return min(_MAX_EPOCHS, max(_EPOCHS, math.ceil(_MIN_STEPS * batch_size / circles)))
-
-
-def _freeze_all_but(encoder: BiMambaModel, last_layers: int) -> None:
-    encoder.embeddings.requires_grad_(False)
-    for stack in (encoder.forward_stack, encoder.backward_stack):
-        stack.layers[: len(stack.layers) - last_layers].requires_grad_(False)
 
 
 def _with_targets(targets: np.ndarray, indices: np.ndarray, rows: Rows, rng: np.random.Generator) -> tuple[Rows, Rows]:

@@ -18,7 +18,7 @@ from ..data.corpus import Corpus, read_sequences, write_sequences, write_tokens
 from ..data.masking import IGNORED, Masker
 from ..data.splits import split_circles
 from ..data.tokens import StrandEncoder
-from ..errors import InputError, require_positive
+from ..errors import InputError, require_positive, require_seed
 from ..hub.card import hub_id
 from ..io import SkipLog, read_circles
 from ..io.options import PRETRAINING_MAX_LENGTH, StrPath
@@ -26,9 +26,10 @@ from ..loading import load_model, load_tokenizer
 from ..modeling_eccdnamamba import BiMambaForMaskedLM
 from ..runtime import Runtime
 from ..tokenization_eccdnamamba import EccDNATokenizer
+from .activations import default_batch_tokens
 from .spelling import spelled_embeddings
-from .steps import Rows, Steps, require_dropout, require_seed
-from .trainer import StepTrainer, default_batch_tokens
+from .steps import Rows, Steps, require_dropout
+from .trainer import StepTrainer
 from .workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -126,7 +127,13 @@ def pretrain(
     score = partial(masked_token_loss, network, held_out.strand(0), bpe, unigram, runtime)
     with spelled_embeddings(network, bpe, new=not model) if spelling else nullcontext():
         history = StepTrainer(
-            network, steps, workspace, learning_rate=learning_rate, score=score, evaluations=10, save_steps=save_steps
+            network,
+            steps,
+            workspace,
+            learning_rate=learning_rate,
+            score=score,
+            dev_circles=len(held_out),
+            save_steps=save_steps,
         ).run()
     settings["vocab_size"] = len(bpe)
     sizes = {"train": len(train), "dev": len(held_out)}

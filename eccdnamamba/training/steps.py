@@ -21,11 +21,6 @@ Rows = list[np.ndarray]
 Objective = Callable[[np.ndarray, Rows, np.random.Generator], tuple[Rows, Rows]]
 
 
-def require_seed(seed: int) -> None:
-    if not 0 <= seed < 2**32:
-        raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}")
-
-
 def require_dropout(rate: float) -> None:
     if not 0 <= rate < 1:
         raise InputError(f"--bpe-dropout must be at least 0 and under 1, not {rate}")

@@ -4,15 +4,37 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import torch
-import torch.nn.functional as F
+from scipy.special import log_softmax
+from sklearn.metrics import roc_curve
 
 from ..errors import InputError
+from ..inference import calls, class_names
 from ..io import Circle, label_key
-from .metrics import ClassificationMetrics, regression_metrics
+from . import metrics
+from .calibration import Adjustment, calibrate
+
+_ROC_POINTS = 100
+
+
+class Outputs(NamedTuple):
+    """A model's logits or values, (circles, outputs), and the weights that turn logits into calls."""
+
+    values: np.ndarray
+    class_weights: list[float] | None = None
+
+    @classmethod
+    def adjusted(cls, values: np.ndarray, adjustment: Adjustment) -> "Outputs":
+        return cls(adjustment.apply(values), adjustment.class_weights)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outputs"]) -> "Outputs":
+        return cls(np.concatenate([part.values for part in parts]), parts[0].class_weights)
+
+    def of(self, circles: np.ndarray) -> "Outputs":
+        return Outputs(self.values[circles], self.class_weights)
 
 
 def _number(label: str | None) -> float | None:
@@ -26,6 +48,7 @@ def _number(label: str | None) -> float | None:
 @dataclass
 class Classification:
     classes: list[str]
+    main_metric: ClassVar[str] = "f1"
 
     @classmethod
     def of(cls, circles: Sequence[Circle], place: str) -> "Classification":
@@ -44,7 +67,7 @@ class Classification:
     def config(self) -> dict[str, Any]:
         return _labelled(self.classes, "single_label_classification")
 
-    def targets(self, circles: Sequence[Circle], place: str) -> list[float]:
+    def targets(self, circles: Sequence[Circle], place: str) -> np.ndarray:
         index = {label_key(name): number for number, name in enumerate(self.classes)}
         for circle in circles:
             if label_key(circle.label) not in index:
@@ -52,17 +75,50 @@ class Classification:
                 raise InputError(
                     f"{place} ({circle.id}): the label {circle.label!r} is not in the training set ({known})"
                 )
-        return [index[label_key(circle.label)] for circle in circles]
+        return np.array([index[label_key(circle.label)] for circle in circles])
 
-    def score(self, logits: torch.Tensor, targets: np.ndarray) -> dict[str, float]:
-        scores = ClassificationMetrics().compute(predictions=logits.argmax(1).numpy(), references=targets)
-        return {"loss": float(F.cross_entropy(logits, torch.from_numpy(targets))), **scores}
+    def standardised(self, targets: np.ndarray) -> np.ndarray:
+        return targets
 
-    def rank(self, scores: dict[str, float]) -> tuple[float, ...]:
-        return scores["f1"], -scores["loss"]
+    def repeats(self, targets: np.ndarray, shifts: bool) -> np.ndarray | None:
+        """How often an epoch shows each class's circles: the root of its rarity, so that most steps see every class.
 
-    def restore_units(self, output_layer: Any) -> None:
-        """Logits have none."""
+        Calibration undoes the tilt through the output layer's bias, so a layer that `shifts` nothing gets None.
+        """
+        sizes = np.bincount(targets)
+        return np.sqrt(sizes.max() / sizes).round().astype(int) if shifts else None
+
+    def pool(self, targets: np.ndarray, repeats: np.ndarray | None) -> np.ndarray:
+        return np.arange(len(targets)).repeat(1 if repeats is None else repeats[targets])
+
+    def adjustment(self, logits: np.ndarray, targets: np.ndarray, repeats: np.ndarray | None) -> Adjustment:
+        return calibrate(logits, targets, repeats)
+
+    def score(self, outputs: Outputs, targets: np.ndarray) -> dict[str, float]:
+        scores = metrics.ClassificationMetrics().compute(predictions=calls(*outputs), references=targets)
+        return scores | metrics.probability_scores(log_softmax(outputs.values, axis=1), targets)
+
+    def quick_score(self, outputs: Outputs, targets: np.ndarray) -> dict[str, float]:
+        """`score`, without the milliseconds that an `evaluate` module takes."""
+        scores = metrics.label_scores(calls(*outputs), targets)
+        return scores | metrics.probability_scores(log_softmax(outputs.values, axis=1), targets)
+
+    def main_score(self, outputs: Outputs, targets: np.ndarray) -> float:
+        return metrics.label_scores(calls(*outputs), targets)[self.main_metric]
+
+    def details(self, outputs: Outputs, targets: np.ndarray) -> dict[str, Any]:
+        log_chances, roc = log_softmax(outputs.values, axis=1), {}
+        for index in metrics.rankable(log_chances, targets):
+            curve = np.array(roc_curve(targets == index, log_chances[:, index])[:2])
+            kept = np.unique(np.linspace(0, curve.shape[1] - 1, _ROC_POINTS).round().astype(int))
+            rates = curve[:, kept].round(4).tolist()
+            roc[self.classes[index]] = dict(zip(("false_positive_rate", "true_positive_rate"), rates, strict=True))
+        bins = metrics.calibration_bins(log_chances, targets).tolist()
+        return {
+            "confusion": metrics.confusion(calls(*outputs), targets, len(self.classes)).tolist(),
+            "roc": roc,
+            "calibration": [{"circles": int(n), "predicted": given, "observed": seen} for n, given, seen in bins],
+        }
 
 
 @dataclass
@@ -71,10 +127,11 @@ class Regression:
 
     mean: float
     deviation: float
+    main_metric: ClassVar[str] = "r2"
 
     @classmethod
     def of(cls, circles: Sequence[Circle], place: str) -> "Regression":
-        values = np.array(cls(0, 1).targets(circles, place))
+        values = cls(0, 1).targets(circles, place)
         if not values.std():
             raise InputError(f"{place}: every circle has the value {values[0]:g}, so there is nothing to learn")
         return cls(float(values.mean()), float(values.std()))
@@ -83,26 +140,46 @@ class Regression:
     def config(self) -> dict[str, Any]:
         return _labelled(["value"], "regression")
 
-    def targets(self, circles: Sequence[Circle], place: str) -> list[float]:
+    def targets(self, circles: Sequence[Circle], place: str) -> np.ndarray:
         values = []
         for circle in circles:
             if (value := _number(circle.label)) is None:
                 raise InputError(f"{place} ({circle.id}): --regression needs numbers such as 1.5, not {circle.label!r}")
-            values.append((value - self.mean) / self.deviation)
-        return values
+            values.append(value)
+        return np.array(values)
 
-    def score(self, logits: torch.Tensor, targets: np.ndarray) -> dict[str, float]:
-        values = logits[:, 0].double().numpy()
-        scores = regression_metrics(values * self.deviation, targets * self.deviation)
-        return {"loss": float(np.mean((values - targets) ** 2)), **scores}
+    def standardised(self, targets: np.ndarray) -> np.ndarray:
+        return (targets - self.mean) / self.deviation
 
-    def rank(self, scores: dict[str, float]) -> tuple[float, ...]:
-        return (-scores["loss"],)
+    def repeats(self, targets: np.ndarray, shifts: bool) -> None:
+        if not shifts:
+            raise InputError("--regression needs a model whose output layer has a bias, and this one's has none")
 
-    @torch.no_grad()
-    def restore_units(self, output_layer: Any) -> None:
-        output_layer.weight.mul_(self.deviation)
-        output_layer.bias.mul_(self.deviation).add_(self.mean)
+    def pool(self, targets: np.ndarray, repeats: np.ndarray | None) -> np.ndarray:
+        return np.arange(len(targets))
+
+    def adjustment(self, values: np.ndarray, targets: np.ndarray, repeats: np.ndarray | None) -> Adjustment:
+        return Adjustment(self.deviation, [self.mean])
+
+    def score(self, outputs: Outputs, targets: np.ndarray) -> dict[str, float]:
+        return metrics.regression_scores(outputs.values[:, 0], targets)
+
+    quick_score = score
+
+    def main_score(self, outputs: Outputs, targets: np.ndarray) -> float:
+        return self.score(outputs, targets)[self.main_metric]
+
+    def details(self, outputs: Outputs, targets: np.ndarray) -> dict[str, Any]:
+        return {}
+
+
+Task = Classification | Regression
+
+
+def task_of(config: Any) -> Task:
+    """The task of a saved model, whose outputs are already in the labels' units."""
+    names = class_names(config)
+    return Classification(names) if len(names) > 1 else Regression(0, 1)
 
 
 def _labelled(names: list[str], problem_type: str) -> dict[str, Any]:

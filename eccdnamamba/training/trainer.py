@@ -4,47 +4,25 @@ import logging
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import torch
-from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 from tqdm.auto import tqdm
 from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, Trainer, TrainingArguments
 
 from ..errors import InputError
-from ..runtime import Runtime
+from .activations import blocks_of, recompute_activations, tokens_that_fit
 from .checkpoints import Checkpoints, copy_weights
 from .steps import Steps
+from .wording import summary
 from .workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 WARMUP, WEIGHT_DECAY = 0.06, 0.01  # the paper's
-_CPU_ACTIVATION_BYTES = 2 << 30
-
-
-def _blocks(model: PreTrainedModel) -> list[Any]:
-    return [*model.base_model.forward_stack.layers, *model.base_model.backward_stack.layers]
-
-
-def tokens_that_fit(model: PreTrainedModel, runtime: Runtime) -> int:
-    """How many tokens' activations may be kept for the backward pass: 2 GB on a CPU, or 40% of a GPU's memory."""
-    config = model.config
-    trained = sum(block.mixer.D.requires_grad for block in _blocks(model))
-    numbers = 3 * config.hidden_size + 6 * config.inner_size + 4 * config.state_size + 4 * config.intermediate_size
-    if runtime.device.type == "cpu":
-        return _CPU_ACTIVATION_BYTES // (4 * numbers * max(1, trained))
-    is_cuda = runtime.device.type == "cuda"
-    memory = torch.cuda.get_device_properties(runtime.device).total_memory * 0.4 if is_cuda else _CPU_ACTIVATION_BYTES
-    return int(memory / (8 * numbers * max(1, trained)))  # unfused operations keep about twice as much
-
-
-def default_batch_tokens(model: PreTrainedModel, runtime: Runtime) -> int:
-    # Half, as `wrap` can double a short circle.
-    return min(tokens_that_fit(model, runtime) // 2, runtime.inference_tokens)
+_MOST_EVALUATIONS = 12
 
 
 class _Progress(ProgressCallback):
@@ -56,9 +34,10 @@ class _Progress(ProgressCallback):
 
 
 class StepTrainer(Trainer):
-    """AdamW, with linear warm-up and decay. `score` gives the dev metrics, `evaluations` times in the run.
+    """AdamW, with linear warm-up and decay. `score` gives the metrics of the `dev_circles`.
 
-    With `rank_by`, the model ends with the weights whose metrics that function ranks highest.
+    With `patience`, the model ends with the weights of the least dev loss, and training stops once that many scores in
+    a row have failed to better it.
     """
 
     def __init__(
@@ -69,13 +48,15 @@ class StepTrainer(Trainer):
         *,
         learning_rate: float,
         score: Callable[[], dict[str, float]],
-        evaluations: int,
-        rank_by: Callable[[dict[str, float]], Any] | None = None,
+        dev_circles: int,
+        patience: int | None = None,
         save_steps: int | None = None,
     ) -> None:
-        self.steps, self.score, self.rank_by, self.runtime = steps, score, rank_by, steps.runtime
+        self.steps, self.score, self.patience, self.runtime = steps, score, patience, steps.runtime
         self.checkpoints = Checkpoints(workspace, save_steps)
         self.fitting_tokens = tokens_that_fit(model, self.runtime)
+        # Often enough to choose well, and seldom enough to take about a tenth of the time.
+        evaluations = min(_MOST_EVALUATIONS, math.ceil(len(steps) * steps.batch_size / (5 * dev_circles)))
         on_cpu = self.runtime.device.type == "cpu"
         args = TrainingArguments(
             output_dir=str(workspace.folder),
@@ -92,7 +73,7 @@ class StepTrainer(Trainer):
             seed=steps.seed,
             use_cpu=on_cpu,
             ddp_backend="gloo" if on_cpu and self.runtime.world_size > 1 else None,
-            ddp_find_unused_parameters=False,
+            ddp_find_unused_parameters=not blocks_of(model),
             ddp_broadcast_buffers=False,
         )
         if (args.device.index or 0) != (self.runtime.device.index or 0):
@@ -128,7 +109,7 @@ class StepTrainer(Trainer):
         torch.manual_seed(hash((self.steps.seed, self.state.global_step, self.runtime.rank)))
         total = torch.zeros((), device=self.args.device)
         for index, (batch, weight) in enumerate(zip(inputs["batches"], inputs["weights"], strict=True), start=1):
-            self._recompute_activations(batch["input_ids"].numel() > self.fitting_tokens)
+            recompute_activations(self.model, batch["input_ids"].numel() > self.fitting_tokens)
             with nullcontext() if index == len(inputs["batches"]) else self.accelerator.no_sync(model):
                 with self.runtime.autocast():
                     loss = weight * model(**self._prepare_inputs(batch), sparse_prediction=True).loss
@@ -142,12 +123,6 @@ class StepTrainer(Trainer):
             )
         return total
 
-    def _recompute_activations(self, wanted: bool) -> None:
-        # Set on the blocks, as the model's own switch would also differentiate the frozen layers.
-        for block in _blocks(self.model):
-            block.gradient_checkpointing = wanted
-            block._gradient_checkpointing_func = partial(checkpoint, use_reentrant=False)
-
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         self.model.eval()
         scores = self.score()
@@ -155,11 +130,15 @@ class StepTrainer(Trainer):
             raise InputError(
                 f"the dev loss is not finite at step {self.state.global_step:,}; try a lower --learning-rate"
             )
-        if self.rank_by and all(self.rank_by(scores) > self.rank_by(earlier) for earlier in self._history()):
-            self.checkpoints.best = copy_weights(self.model)
+        if self.patience:
+            history = [*self._history(), {**scores, "step": self.state.global_step}]
+            best = min(history, key=itemgetter("loss"))
+            if best is history[-1]:
+                self.checkpoints.best = copy_weights(self.model)
+            if sum(entry["step"] > best["step"] for entry in history) >= self.patience:
+                self.control.should_training_stop = True
         with tqdm.external_write_mode():
-            shown = ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
-            log.info(f"Step {self.state.global_step:,} of {len(self.steps):,}, dev: {shown}")
+            log.info(f"Step {self.state.global_step:,} of {len(self.steps):,}, dev: {summary(scores)}")
         metrics = {f"eval_{name}": value for name, value in scores.items()}
         self.log(dict(metrics))
         self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)

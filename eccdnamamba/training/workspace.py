@@ -60,7 +60,7 @@ class Workspace:
         return json.loads((self.folder / _RECIPE).read_text())
 
     def finish(self, model: PreTrainedModel, tokenizer: TokenizersBackend, run: dict[str, Any]) -> None:
-        save_model(self.output, model, tokenizer, run)
+        save_model(self.output, model, tokenizer, run, *self.folder.glob("baselines.json"))
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def publish(self) -> None:

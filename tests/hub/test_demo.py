@@ -66,6 +66,9 @@ def test_the_app_in_a_browser(page, tmp_path):
     press("Classify")
     shown("<i>rich</i>")
     shown("p_cancer")
+    press("Explain")
+    expect(page.get_by_alt_text("Attributions on <i>rich</i>")).to_be_visible()
+    page.screenshot(path=tmp_path / "explain.png", full_page=True)
 
     box.fill("")
     page.locator("#upload input[type=file]").set_input_files(ROOT / "examples/plasmids.fa.gz")

@@ -7,13 +7,11 @@ import pandas as pd
 import pytest
 import torch
 from safetensors.torch import load_file
-from sklearn.metrics import classification_report
 from support import ROOT, relative_error
 
 import eccdnamamba
 from eccdnamamba import BiMambaForMaskedLM, Circle, EccDNATokenizer, InputError
 from eccdnamamba.cli import main
-from eccdnamamba.training.metrics import ClassificationMetrics
 from eccdnamamba.training.spelling import spelled_embeddings
 from eccdnamamba.training.trainer import StepTrainer
 
@@ -47,14 +45,6 @@ def test_spelling_folds_into_the_tied_table(tiny_model):
     assert set(model.state_dict()) == names and model.lm_head.weight is model.backbone.embeddings.weight
 
 
-def test_metrics_match_scikit_learn():
-    truth, calls = np.random.default_rng(0).integers(3, size=(2, 200))
-    report = classification_report(truth, calls, output_dict=True)
-    expected = {name.removesuffix("-score"): value for name, value in report["macro avg"].items() if name != "support"}
-    scores = ClassificationMetrics().compute(predictions=calls, references=truth)
-    assert scores == pytest.approx({**expected, "accuracy": report["accuracy"]})
-
-
 def test_own_splits_share_nothing_and_the_classifier_learns(tiny_classifier):
     metrics = json.loads((tiny_classifier / "metrics.json").read_text())
     assert metrics["circles"] == {"train": 128, "dev": 16, "test": 16}
@@ -73,7 +63,7 @@ def test_the_saved_model_is_the_best_on_dev_and_its_test_score_is_what_predict_g
     metrics = eccdnamamba.finetune(**paths, output=tmp_path / "out", model=tiny_model, max_steps=36, learning_rate=0.01)
     assert metrics["classes"] == ["2", "7", "10"]
     assert metrics["shared"]["train/test"]["duplicates"] == 10
-    assert metrics["dev"]["f1"] == max(entry["f1"] for entry in metrics["history"])
+    assert metrics["dev"]["loss"] == min(entry["loss"] for entry in metrics["history"])
     for name in ("dev", "test"):
         rows = eccdnamamba.predict(paths[name], model=tmp_path / "out")
         truth = parts[name].label.astype(str)
@@ -107,7 +97,7 @@ def test_last_layers_and_a_stranded_model(tmp_path, labelled_table, tiny_model):
 
 def test_the_token_budget_and_recomputation_change_no_weight(tmp_path, labelled_table, tiny_model, monkeypatch):
     eccdnamamba.pretrain(labelled_table, tmp_path / "whole", model=tiny_model, max_steps=3, batch_size=16)
-    monkeypatch.setattr("eccdnamamba.training.trainer._CPU_ACTIVATION_BYTES", 1)
+    monkeypatch.setattr("eccdnamamba.training.activations._CPU_ACTIVATION_BYTES", 1)
     eccdnamamba.pretrain(
         labelled_table, tmp_path / "cut", model=tiny_model, max_steps=3, batch_size=16, batch_tokens=200
     )

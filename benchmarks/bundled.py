@@ -1,0 +1,85 @@
+"""The bundled model's recipe, and the ablations that chose it.
+
+    python benchmarks/bundled.py train --data FOLDER --genome hg19.fa -o runs/bundled
+    python benchmarks/bundled.py ablate --data FOLDER --genome hg19.fa -o runs/bundled
+
+`train` writes the two stages to `circles` and `final` in the output, and resumes if it was stopped. `ablate` makes the
+first stage if it is not there. FOLDER holds `circles/train.tsv.gz` and `circles/dev.tsv.gz`.
+"""
+
+import argparse
+import logging
+import random
+import tempfile
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from blocks import stretches
+from measure import print_table
+
+from eccdnamamba import Circle, pretrain, read_circles
+
+OBJECTIVE: dict[str, Any] = {"mask_rate": 0.3, "mean_span": 1.3, "batch_size": 48}
+SHORT_STEPS = 100
+CONTINUATIONS: dict[str, dict[str, Any]] = {
+    "`ring`": {},
+    "`wrap`": {"topology": "wrap"},
+    "`ring`, one strand only": {"stranded": True},
+    "`ring`, rotated": {"rotate": True},
+    "`ring`, BPE dropout 0.1": {"bpe_dropout": 0.1},
+}
+SHAPES = [(128, 4), (128, 2), (192, 2), (96, 6)]
+
+
+def corpora(data: Path, genome: Path) -> tuple[list[Circle], list[Circle]]:
+    """The training circles, and the reference's train blocks cut to lengths like theirs."""
+    circles = [circle for circle in read_circles(data / "circles/train.tsv.gz") if len(circle.sequence) <= 10_000]
+    rng = random.Random(0)
+    return circles, list(stretches(genome, "train", lambda: len(rng.choice(circles).sequence)))
+
+
+def stage(output: Path, source: Any, **settings: Any) -> Path:
+    if not (output / "metrics.json").exists():
+        pretrain(source, output, **OBJECTIVE, **settings)
+    return output
+
+
+def ablations(first: Path, circles: list[Circle], reference: list[Circle], dev: Path) -> Iterator[list[str]]:
+    def loss(corpus: list[Circle], **settings: Any) -> str:
+        sample = random.Random(0).sample(corpus, SHORT_STEPS * OBJECTIVE["batch_size"])
+        with tempfile.TemporaryDirectory() as folder:
+            run = pretrain(sample, folder, dev=dev, epochs=1, **OBJECTIVE, **{"topology": "ring", **settings})
+        return f"{run['dev']['loss']:.3f}"
+
+    continued = {"model": first, "learning_rate": 5e-4}
+    yield ["first stage", "`ring`, with the reference", loss([*reference, *circles, *circles], **continued)]
+    for name, settings in CONTINUATIONS.items():
+        yield ["first stage", name, loss(circles, **continued, **settings)]
+    for width, depth in SHAPES:
+        new = {"tokenizer": first, "width": width, "depth": depth, "learning_rate": 2.5e-3}
+        yield ["random weights", f"width {width}, {depth} layers", loss(circles, **new)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("work", choices=("train", "ablate"))
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--genome", type=Path, required=True)
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    options = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("eccdnamamba").setLevel(logging.INFO if options.work == "train" else logging.ERROR)
+    circles, reference = corpora(options.data, options.genome)
+    dev = options.data / "circles/dev.tsv.gz"
+    first = stage(options.output / "circles", circles, dev=dev, epochs=10, learning_rate=2.5e-3)
+    if options.work == "ablate":
+        print_table(["from", "variant", "dev loss"], ablations(first, circles, reference, dev))
+    else:
+        settings = {"model": first, "topology": "ring", "epochs": 1, "learning_rate": 2e-3, "dtype": "bfloat16"}
+        stage(options.output / "final", chain(reference, circles, circles), dev=dev, **settings)
+
+
+if __name__ == "__main__":
+    main()

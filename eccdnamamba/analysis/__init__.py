@@ -1,0 +1,1 @@
+"""Attributions, motifs, plots and reports."""

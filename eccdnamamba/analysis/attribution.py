@@ -1,0 +1,109 @@
+"""Integrated gradients (Sundararajan et al. 2017), from a circle of `[MASK]` tokens to the real one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data.tokens import strands_of
+from ..inference import Runner, calls
+from ..io import Circle, reverse_complement
+from ..training.activations import recompute_activations, tokens_that_fit
+
+_FIRST_STEPS, _MOST_STEPS = 8, 512
+TOLERANCE = 0.02  # of the score's change, or of one unit if that is more
+
+
+@dataclass
+class Explanation:
+    """`attributions` has a number for each base. They sum to `score - baseline_score`, but for `error`.
+
+    The score is the logit of the `target` class less the mean of the others (for two classes, its log-odds), or a
+    regression's value. `label` is the class that `predict` calls.
+    """
+
+    circle: Circle
+    label: str
+    target: str
+    score: float
+    baseline_score: float
+    steps: int
+    attributions: np.ndarray
+
+    @property
+    def error(self) -> float:
+        return float(self.attributions.sum()) - (self.score - self.baseline_score)
+
+
+class _Path:
+    """One strand's straight line from the baseline. The model wraps it, so a tail's gradient falls on its source."""
+
+    def __init__(self, runner: Runner, text: str) -> None:
+        self.runner, device = runner, runner.runtime.device
+        encoding = runner.encoder.backend.encode(text)
+        self.widths = np.diff(encoding.offsets[1:])[:, 0]
+        ids = torch.tensor(encoding.ids, device=device)
+        blank = torch.full_like(ids, runner.encoder.tokenizer.mask_token_id)
+        blank[0] = ids[0]
+        self.start, end = map(runner.model.get_input_embeddings(), (blank, ids))
+        self.change = end - self.start
+
+    def _logits(self, points: Tensor) -> Tensor:
+        positions = torch.arange(points.shape[1], device=points.device).repeat(len(points))
+        with self.runner.runtime.autocast():
+            return self.runner.model(inputs_embeds=points.flatten(0, 1)[None], position_ids=positions[None]).logits
+
+    def _points(self, fractions: Tensor) -> Tensor:
+        return self.start + fractions.to(self.start)[:, None, None] * self.change
+
+    @torch.no_grad()
+    def ends(self) -> np.ndarray:
+        """The logits of the baseline and of the circle."""
+        return self._logits(self._points(torch.tensor([0, 1]))).cpu().double().numpy()
+
+    @torch.enable_grad()
+    def slopes(self, fractions: np.ndarray, weights: np.ndarray, contrast: np.ndarray) -> np.ndarray:
+        """For each base, the weighted sum of the score's slope along the path. A token's bases share it equally."""
+        model, fitting = self.runner.model, tokens_that_fit(self.runner.model, self.runner.runtime, every_block=True)
+        recompute_activations(model, len(self.start) > fitting)
+        total, at_once = torch.zeros(len(self.start)), max(1, min(self.runner.budget, fitting // 2) // len(self.start))
+        for part, part_weights in zip(*(torch.tensor(x).split(at_once) for x in (fractions, weights)), strict=True):
+            points = self._points(part).requires_grad_()
+            scores = self._logits(points).float() @ points.new_tensor(contrast)
+            (gradient,) = torch.autograd.grad(scores @ part_weights.to(scores), points)
+            total += (gradient.sum(0) * self.change).sum(1).cpu()
+        return np.repeat(total[1:].double().numpy() / self.widths, self.widths)
+
+
+def attribute(runner: Runner, circle: Circle, target: int | None, steps: int | None) -> Explanation:
+    """Without `steps`, the trapezoid rule's steps are doubled until the attributions add up."""
+    config: Any = runner.model.config
+    texts = [strand[0] for strand in strands_of([circle.sequence], runner.encoder.stranded, runner.encoder.cut)]
+    paths = [_Path(runner, text) for text in texts]
+    ends = np.mean([path.ends() for path in paths], axis=0)
+    label = int(calls(ends[1:], config.class_weights)[0])
+    target = label if target is None else target
+    contrast = np.where(np.arange(config.num_labels) == target, 1, -1 / max(1, config.num_labels - 1))
+    baseline_score, score = (ends @ contrast).tolist()
+
+    def integral(fractions: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        strands = [path.slopes(fractions, weights, contrast) for path in paths]
+        return np.mean([strands[0], *(other[::-1] for other in strands[1:])], axis=0)
+
+    count = steps or _FIRST_STEPS
+    values = integral(np.linspace(0, 1, count + 1), np.r_[0.5, np.ones(count - 1), 0.5] / count)
+    change, allowed = score - baseline_score, TOLERANCE * max(1, abs(score - baseline_score))
+    while not steps and count < _MOST_STEPS and abs(values.sum() - change) > allowed:
+        values = (values + integral((np.arange(count) + 0.5) / count, np.full(count, 1 / count))) / 2
+        count *= 2
+    names = (str(config.id2label[index]) for index in (label, target))
+    return Explanation(circle, *names, score, baseline_score, count, _as_given(values, texts[0], circle.sequence))
+
+
+def _as_given(values: np.ndarray, text: str, sequence: str) -> np.ndarray:
+    """Values along `text`, which is a rotation of either strand of `sequence`, in the order of `sequence`."""
+    if (shift := (sequence * 2).find(text)) < 0:
+        shift, values = (sequence * 2).find(reverse_complement(text)), values[::-1]
+    return np.roll(values, shift)

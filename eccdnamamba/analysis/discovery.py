@@ -1,0 +1,172 @@
+"""STREME-style discovery (after Bailey 2021): seed words, refinement, a test on held-out circles, erase, repeat."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from ..data.splits import split_circles
+from ..errors import InputError
+from ..io import Circle
+from .enrichment import Comparison, stratify
+from .motif import Motif
+from .motif_kernels import BLANK, LAP, MAX_WIDTH, WORD, best_sites, close_circles, erase_sites, word_enrichment
+
+LEAST_CIRCLES = 20  # in each set
+_HELD_OUT, _PATIENCE, _MIN_WIDTH = 0.25, 3, 6
+_SEEDS_A_SIZE, _FINALISTS, _MOST_ROUNDS = 2, 2, 8
+_COLUMN_BITS = 0.15  # what a flanking column must hold to be kept
+
+_CODES = np.full(256, BLANK, np.uint8)
+_CODES[list(b"ACGT")] = range(4)
+_DIGITS = np.array(list(product(range(BLANK + 1), repeat=WORD)))
+
+
+class Pattern(NamedTuple):
+    """A matrix with its best threshold on the training circles, and the counts of bases around its sites there."""
+
+    z: float
+    threshold: float
+    matrix: np.ndarray
+    counts: np.ndarray
+
+
+class _Part:
+    """The training or the held-out circles of both sets."""
+
+    def __init__(self, circles: Sequence[Circle], match_gc: bool) -> None:
+        self.lengths = np.array([len(circle.sequence) for circle in circles])
+        self.starts = (self.lengths + LAP).cumsum() - self.lengths - LAP
+        self.codes = _CODES[np.frombuffer(("N" * LAP).join([*(c.sequence for c in circles), ""]).encode(), np.uint8)]
+        bases = np.array([[circle.sequence.count(base) for base in "ACGT"] for circle in circles])
+        known = bases.sum(1).clip(1)
+        self.composition = (bases.sum(0) + bases.sum(0)[::-1] + 1) / (2 * bases.sum() + 4)
+        covariates = np.column_stack([np.log(known), *([bases[:, 1:3].sum(1) / known] if match_gc else [])])
+        primary = np.array([circle.label == "primary" for circle in circles])
+        self.comparison = Comparison(primary, stratify(covariates, primary))
+        self.words = np.zeros(len(self.codes), np.uint16)
+        close_circles(self.codes, self.words, self.starts, self.lengths)
+
+    def sites(self, tables: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return best_sites(self.words, self.starts, self.lengths, tables)
+
+    def erase(self, tables: np.ndarray, pattern: Pattern) -> np.ndarray:
+        """Blank out every site, and return which circles had one."""
+        hit = self.sites(tables)[0] >= pattern.threshold
+        places = self.starts[hit], self.lengths[hit]
+        erase_sites(self.codes, self.words, *places, tables, pattern.threshold, len(pattern.matrix))
+        return hit
+
+
+@dataclass
+class Discovery:
+    motifs: list[Motif]
+    tested: int
+    comparable: int
+
+
+def discover(
+    primary: Sequence[Circle],
+    background: Sequence[Circle],
+    *,
+    match_gc: bool = True,
+    threshold: float = 0.01,
+    max_motifs: int = 50,
+    seed: int = 0,
+) -> Discovery:
+    """The motifs enriched in `primary` with a held-out E-value of at most `threshold`, best first."""
+    train, held_out = _split(primary, background, match_gc, seed)
+    comparable = train.comparison.comparable + held_out.comparison.comparable
+    if comparable < LEAST_CIRCLES:
+        advice = " and GC content; to compare them in spite of GC, add --no-match-gc" if match_gc else ""
+        raise InputError(f"the two sets have almost no circles of like length{advice}")
+    found: list[tuple[float, Motif]] = []
+    failures = successes = 0
+    while failures < _PATIENCE and successes < max_motifs and (pattern := _best_pattern(train)):
+        tables = _tables(pattern.matrix, train.composition)
+        hits = [part.erase(tables, pattern) for part in (train, held_out)]
+        log_p, ours = held_out.comparison.log_p(hits[1]), np.r_[train.comparison.primary, held_out.comparison.primary]
+        evidence = {"circles": int(np.concatenate(hits)[ours].sum()), "share": np.concatenate(hits)[ours].mean()}
+        evidence["background_share"] = np.concatenate(hits)[~ours].mean()
+        evidence["odds_ratio"] = held_out.comparison.odds_ratio(hits[1])
+        found.append((log_p, Motif("", pattern.matrix, evidence=evidence)))
+        significant = math.exp(log_p) * (len(found) + _PATIENCE) <= threshold
+        failures, successes = (0, successes + 1) if significant else (failures + 1, successes)
+    for log_p, motif in found:
+        motif.evidence |= {"log10_p": log_p / math.log(10), "e_value": math.exp(log_p) * len(found)}
+    motifs = [motif for _, motif in sorted(found, key=lambda pair: pair[0]) if motif.evidence["e_value"] <= threshold]
+    return Discovery(motifs[:max_motifs], len(found), comparable)
+
+
+def _split(primary: Sequence[Circle], background: Sequence[Circle], match_gc: bool, seed: int) -> list[_Part]:
+    """Copies and overlapping loci stay on one side, or a locus that recurs in one set would pass for a motif."""
+    sets = {"primary": primary, "background": background}
+    circles = [Circle(c.id, c.sequence, name, c.fragments) for name, members in sets.items() for c in members]
+    # Shuffled, or ties in the covariates would sort the sets into different strata.
+    circles = [circles[index] for index in np.random.default_rng(seed).permutation(len(circles))]
+    splits = split_circles(circles, {"train": 1 - _HELD_OUT, "test": _HELD_OUT}, seed=seed, stratify=True)
+    return [_Part(splits[name], match_gc) for name in ("train", "test")]
+
+
+def _tables(matrix: np.ndarray, composition: np.ndarray) -> np.ndarray:
+    """Log-odds for `best_sites`. No site may hold a blank, and the columns that fill the last block score nothing."""
+    bits = np.log2(matrix / composition)
+    columns = np.zeros((-(-len(bits) // WORD) * WORD, BLANK + 1, 2), np.float32)
+    columns[: len(bits), :BLANK] = np.stack([bits, bits[::-1, ::-1]], axis=2)
+    columns[: len(bits), BLANK] = -1000
+    return np.ascontiguousarray(columns.reshape(-1, WORD, BLANK + 1, 2)[:, np.arange(WORD), _DIGITS].sum(2))
+
+
+def _seeds(train: _Part) -> list[np.ndarray]:
+    """The most enriched words of three sizes. The shortest is just long enough that most circles lack it."""
+    shortest = int(np.clip(math.ceil(math.log(np.median(train.lengths), 4)) + 1, _MIN_WIDTH, 10))
+
+    def best(k: int) -> list[np.ndarray]:
+        z = word_enrichment(train.codes, train.starts, train.lengths, train.comparison.residuals, k)
+        words = [word for word in np.argpartition(-z, _SEEDS_A_SIZE)[:_SEEDS_A_SIZE] if z[word] > 0]
+        return [0.05 + 0.8 * np.eye(4)[word >> 2 * np.arange(k)[::-1] & 3] for word in sorted(words)]
+
+    with ThreadPoolExecutor(numba.get_num_threads()) as pool:
+        sizes = [k for k in (shortest + 4, shortest + 2, shortest) if k <= 12]
+        return [matrix for matrices in pool.map(best, sizes) for matrix in matrices]
+
+
+def _measure(train: _Part, matrix: np.ndarray) -> Pattern:
+    scores, places, flipped = train.sites(_tables(matrix, train.composition))
+    z, threshold = train.comparison.best_threshold(scores)
+    chosen = (scores >= threshold) & train.comparison.primary
+    flank = MAX_WIDTH // 2
+    around = (places[chosen, None] + np.arange(-flank, len(matrix) + flank)) % train.lengths[chosen, None]
+    bases = train.codes[train.starts[chosen, None] + around]
+    counts = [np.stack([(bases[flipped[chosen] == flip] == b).sum(0) for b in range(4)], axis=1) for flip in (0, 1)]
+    return Pattern(z, threshold, matrix, counts[0] + counts[1][::-1, ::-1])
+
+
+def _refined(train: _Part, pattern: Pattern) -> Pattern:
+    """The matrix of a pattern's sites, widened or narrowed to the columns that hold information."""
+    sites = pattern.counts.sum(1, keepdims=True)
+    chances = (pattern.counts + 2 * train.composition) / (sites + 2)
+    # n random bases seem to hold 2.2 / n bits. Charging for twice that keeps a few sites from being learned by heart.
+    worth = (chances * np.log2(chances / train.composition)).sum(1) - _COLUMN_BITS - 4.4 / (sites[:, 0] + 2)
+    totals = np.r_[0, worth.cumsum()]
+    spans = [(i, i + width) for width in range(_MIN_WIDTH, MAX_WIDTH + 1) for i in range(len(totals) - width)]
+    start, end = max(spans, key=lambda span: totals[span[1]] - totals[span[0]])
+    return _measure(train, chances[start:end])
+
+
+def _best_pattern(train: _Part) -> Pattern | None:
+    seeds = (_measure(train, matrix) for matrix in _seeds(train))
+    patterns = sorted((_refined(train, seed) for seed in seeds if seed.z > 0), key=lambda pattern: -pattern.z)
+    finished = []
+    for pattern in patterns[:_FINALISTS]:
+        for _ in range(_MOST_ROUNDS):
+            earlier, pattern = pattern, max(pattern, _refined(train, pattern), key=lambda pattern: pattern.z)
+            if pattern.z <= 1.01 * earlier.z:
+                break
+        finished.append(pattern)
+    return max((pattern for pattern in finished if pattern.z > 0), key=lambda pattern: pattern.z, default=None)

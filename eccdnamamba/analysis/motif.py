@@ -1,0 +1,93 @@
+"""A motif, and the MEME text format."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..io.options import StrPath
+
+_CODES = {"A": "A", "C": "C", "G": "G", "T": "T", "AC": "M", "AG": "R", "AT": "W", "CG": "S", "CT": "Y", "GT": "K"}
+MOST_COLUMNS = 100
+
+
+@dataclass
+class Motif:
+    """`matrix` is (width, 4): the chances of A, C, G and T. `evidence` holds its columns of motifs.tsv."""
+
+    id: str
+    matrix: np.ndarray
+    name: str = ""
+    evidence: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def consensus(self) -> str:
+        """One base where it has over half the weight and twice the next's; two where they have 75%; otherwise N."""
+        letters = []
+        for column in self.matrix:
+            first, second = np.argsort(-column)[:2]
+            alone = column[first] > max(0.5, 2 * column[second])
+            pair = "".join(sorted("ACGT"[base] for base in ([first] if alone else [first, second])))
+            letters.append(_CODES[pair] if alone or column[first] + column[second] > 0.75 else "N")
+        return "".join(letters)
+
+    @property
+    def gc(self) -> float:
+        return float(self.matrix[:, 1:3].sum(1).mean())
+
+
+def read_lines(path: StrPath) -> list[str]:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not UTF-8 text") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def read_meme(path: StrPath) -> list[Motif]:
+    """The motifs of a database, or of STREME's streme.txt. memelite's reader would drop one that is cut short."""
+    lines = read_lines(path)
+    starts = [index for index, line in enumerate(lines) if line.split()[:1] == ["MOTIF"] and line.split()[1:]]
+    if not starts:
+        raise InputError(f"{path}: there is no MOTIF line; it must be in MEME's text format, as streme.txt is")
+    motifs = []
+    for start, end in zip(starts, [*starts[1:], len(lines)], strict=True):
+        _, identifier, name, *_ = *lines[start].split(), ""
+        try:
+            motifs.append(Motif(identifier, _matrix(iter(lines[start:end])), name))
+        except ValueError as error:
+            raise InputError(f"{path}, line {start + 1:,}: motif {identifier} {error}") from None
+    return motifs
+
+
+def _matrix(lines: Iterator[str]) -> np.ndarray:
+    header = next((line for line in lines if line.lstrip().startswith("letter-probability")), "")
+    rows = []
+    for line in filter(str.strip, lines):
+        if not re.fullmatch(r"(\s*\d*\.?\d+([eE][-+]?\d+)?(?!\S))+\s*", line):
+            break
+        rows.append([float(cell) for cell in line.split()])
+    stated = re.search(r"\bw=\s*(\d+)", header)
+    if not rows or any(len(row) != 4 or not sum(row) for row in rows):
+        raise ValueError("has no letter-probability matrix with a column each for A, C, G and T")
+    if stated and int(stated[1]) != len(rows):
+        raise ValueError(f"has {len(rows)} rows of the {stated[1]} that it states")
+    if len(rows) > MOST_COLUMNS:
+        raise ValueError(f"is {len(rows):,} bases wide, and the limit is {MOST_COLUMNS}")
+    return np.array(rows) / np.sum(rows, axis=1, keepdims=True)
+
+
+def write_meme(path: Path, motifs: Iterable[Motif]) -> None:
+    parts = ["MEME version 5", "ALPHABET= ACGT", "strands: + -"]
+    for motif in motifs:
+        header = f"letter-probability matrix: alength= 4 w= {len(motif.matrix)}"
+        if "e_value" in motif.evidence:
+            header += f" nsites= {motif.evidence['circles']} E= {motif.evidence['e_value']:.2g}"
+        rows = (" ".join(f"{value:.6f}" for value in row) for row in motif.matrix)
+        parts.append("\n".join([f"MOTIF {motif.id} {motif.name or motif.consensus}", header, *rows]))
+    path.write_text("\n\n".join(parts) + "\n", encoding="utf-8")
