@@ -77,7 +77,7 @@ def main() -> None:
     if options.work == "ablate":
         print_table(["from", "variant", "dev loss"], ablations(first, circles, reference, dev))
     else:
-        settings = {"model": first, "topology": "ring", "epochs": 1, "learning_rate": 2e-3, "dtype": "bfloat16"}
+        settings = {"model": first, "topology": "ring", "epochs": 1, "learning_rate": 2e-3}
         stage(options.output / "final", chain(reference, circles, circles), dev=dev, **settings)
 
 

@@ -19,7 +19,7 @@ from .motif_kernels import BLANK, LAP, MAX_WIDTH, WORD, best_sites, close_circle
 
 LEAST_CIRCLES = 20  # in each set
 _HELD_OUT, _PATIENCE, _MIN_WIDTH = 0.25, 3, 6
-_SEEDS_A_SIZE, _FINALISTS, _MOST_ROUNDS = 2, 2, 8
+_FEWEST_SEEDS, _MOST_SEEDS, _SEED_BASES, _MOST_ROUNDS = 2, 24, 30_000_000, 8
 _COLUMN_BITS = 0.15  # what a flanking column must hold to be kept
 
 _CODES = np.full(256, BLANK, np.uint8)
@@ -122,13 +122,13 @@ def _tables(matrix: np.ndarray, composition: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(columns.reshape(-1, WORD, BLANK + 1, 2)[:, np.arange(WORD), _DIGITS].sum(2))
 
 
-def _seeds(train: _Part) -> list[np.ndarray]:
+def _seeds(train: _Part, count: int) -> list[np.ndarray]:
     """The most enriched words of three sizes. The shortest is just long enough that most circles lack it."""
     shortest = int(np.clip(math.ceil(math.log(np.median(train.lengths), 4)) + 1, _MIN_WIDTH, 10))
 
     def best(k: int) -> list[np.ndarray]:
         z = word_enrichment(train.codes, train.starts, train.lengths, train.comparison.residuals, k)
-        words = [word for word in np.argpartition(-z, _SEEDS_A_SIZE)[:_SEEDS_A_SIZE] if z[word] > 0]
+        words = [word for word in np.argpartition(-z, count)[:count] if z[word] > 0]
         return [0.05 + 0.8 * np.eye(4)[word >> 2 * np.arange(k)[::-1] & 3] for word in sorted(words)]
 
     with ThreadPoolExecutor(numba.get_num_threads()) as pool:
@@ -160,10 +160,12 @@ def _refined(train: _Part, pattern: Pattern) -> Pattern:
 
 
 def _best_pattern(train: _Part) -> Pattern | None:
-    seeds = (_measure(train, matrix) for matrix in _seeds(train))
+    # In a small set a real word ranks no higher than many chance ones, and trying each costs little.
+    count = int(np.clip(_SEED_BASES // len(train.codes), _FEWEST_SEEDS, _MOST_SEEDS))
+    seeds = (_measure(train, matrix) for matrix in _seeds(train, count))
     patterns = sorted((_refined(train, seed) for seed in seeds if seed.z > 0), key=lambda pattern: -pattern.z)
     finished = []
-    for pattern in patterns[:_FINALISTS]:
+    for pattern in patterns[: max(_FEWEST_SEEDS, count // 3)]:
         for _ in range(_MOST_ROUNDS):
             earlier, pattern = pattern, max(pattern, _refined(train, pattern), key=lambda pattern: pattern.z)
             if pattern.z <= 1.01 * earlier.z:

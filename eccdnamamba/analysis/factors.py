@@ -37,7 +37,8 @@ def factors_of(target: Motif) -> list[str]:
 def _jaspar() -> tuple[str, list[Motif], dict[str, str]]:
     from pyjaspar import jaspardb
 
-    library, motifs, families = jaspardb(), [], {}
+    library, motifs = jaspardb(), []
+    families: dict[str, str] = {}
     for record in library.fetch_motifs(collection="CORE", tax_group="vertebrates"):
         counts = np.array([record.counts[base] for base in "ACGT"]).T
         motifs.append(Motif(record.matrix_id, counts / counts.sum(1, keepdims=True), record.name))

@@ -33,7 +33,7 @@ def close_circles(codes: Array, words: Array, starts: Array, lengths: Array) -> 
 
 
 @njit(inline="always")
-def _scores(words: Array, tables: Array, i: int) -> tuple[float, float]:
+def _scores(words: Array, tables: Array, i: int) -> tuple[np.float32, np.float32]:
     plus = minus = np.float32(0)
     for block in range(len(tables)):
         word = words[np.uint64(i + WORD * block)]  # unsigned, which spares the check for a negative index
@@ -76,7 +76,8 @@ def word_enrichment(codes: Array, starts: Array, lengths: Array, residuals: Arra
     """For each k-mer, on the lesser of its strands: a z-score of the residuals of the circles that hold it."""
     totals = np.zeros((4**k, 4), np.float32)  # the last circle seen, and the sums of 1, the residual and its square
     for circle in range(len(starts)):
-        residual, stamp, plus, minus, run = residuals[circle], np.float32(circle % 2**23 + 1), 0, 0, 0
+        residual, stamp, run = residuals[circle], np.float32(circle % 2**23 + 1), 0
+        plus = minus = np.int64(0)
         for i in range(starts[circle], starts[circle] + (lengths[circle] + k - 1 if residual else 0)):
             base = np.int64(codes[i])
             run = 0 if base == BLANK else run + 1
