@@ -97,7 +97,7 @@ class ForeignEncoder(StrandEncoder):
         self._name, settings = config.name_or_path, config.to_dict()
         stated = settings.get("max_seq_len") or getattr(config, "max_position_embeddings", None)
         unbounded = not stated or any("alibi" in name for name in settings)  # ALiBi extends to any length
-        self._limit = np.inf if unbounded else min(stated, tokenizer.model_max_length)
+        self._limit: float = np.inf if unbounded else min(stated or 0, tokenizer.model_max_length)
 
     def _ids(self, texts: list[str]) -> list[list[int]]:
         rows = self.tokenizer(texts, truncation=False, verbose=False)["input_ids"] if texts else []

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..data.tokens import strands_of
-from ..inference import Runner, calls
+from ..inference import Runner, calls, class_names
 from ..io import Circle, reverse_complement
 from ..training.activations import recompute_activations, tokens_that_fit
 
@@ -98,8 +98,8 @@ def attribute(runner: Runner, circle: Circle, target: int | None, steps: int | N
     while not steps and count < _MOST_STEPS and abs(values.sum() - change) > allowed:
         values = (values + integral((np.arange(count) + 0.5) / count, np.full(count, 1 / count))) / 2
         count *= 2
-    names = (str(config.id2label[index]) for index in (label, target))
-    return Explanation(circle, *names, score, baseline_score, count, _as_given(values, texts[0], circle.sequence))
+    names, values = class_names(config), _as_given(values, texts[0], circle.sequence)
+    return Explanation(circle, names[label], names[target], score, baseline_score, count, values)
 
 
 def _as_given(values: np.ndarray, text: str, sequence: str) -> np.ndarray:

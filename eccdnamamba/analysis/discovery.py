@@ -164,11 +164,16 @@ def _best_pattern(train: _Part) -> Pattern | None:
     count = int(np.clip(_SEED_BASES // len(train.codes), _FEWEST_SEEDS, _MOST_SEEDS))
     seeds = (_measure(train, matrix) for matrix in _seeds(train, count))
     patterns = sorted((_refined(train, seed) for seed in seeds if seed.z > 0), key=lambda pattern: -pattern.z)
-    finished = []
-    for pattern in patterns[: max(_FEWEST_SEEDS, count // 3)]:
-        for _ in range(_MOST_ROUNDS):
-            earlier, pattern = pattern, max(pattern, _refined(train, pattern), key=lambda pattern: pattern.z)
-            if pattern.z <= 1.01 * earlier.z:
-                break
-        finished.append(pattern)
+    finished = (_converged(train, pattern) for pattern in patterns[: max(_FEWEST_SEEDS, count // 3)])
     return max((pattern for pattern in finished if pattern.z > 0), key=lambda pattern: pattern.z, default=None)
+
+
+def _converged(train: _Part, pattern: Pattern) -> Pattern:
+    """z is noisy, so a round that leaves it about level is taken: a matrix that is still widening is not finished."""
+    for _ in range(_MOST_ROUNDS):
+        if (refined := _refined(train, pattern)).z <= 0.95 * pattern.z:
+            break
+        earlier, pattern = pattern, refined
+        if pattern.z <= 1.01 * earlier.z and len(pattern.matrix) <= len(earlier.matrix):
+            break
+    return pattern

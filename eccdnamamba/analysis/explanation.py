@@ -83,7 +83,7 @@ def _named(circles: Iterable[Circle], ids: Sequence[str], place: str) -> list[Ci
 def _write(output: Path, explanations: Iterator[Explanation], plots: int) -> None:
     summary: list[list[Any]] = []
 
-    def base_rows(folder: Path) -> Iterator[Iterable[Any]]:
+    def base_rows(folder: Path) -> Iterator[Sequence[Any]]:
         for number, result in enumerate(explanations, start=1):
             circle, files = result.circle, {}
             name = f"{number:03}_{re.sub(r'[^A-Za-z0-9-]+', '_', circle.id)[:60]}"

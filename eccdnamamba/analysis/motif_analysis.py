@@ -62,7 +62,7 @@ def motifs(
         for name in _FILES:
             refuse_overwriting_input(Path(output, name), [source, background, motifs_file, database, gene_sets], None)
     known, sets = Database.load(database), None if gene_sets is None else read_gmt(gene_sets)
-    search = {"match_gc": match_gc, "threshold": threshold, "max_motifs": max_motifs, "seed": seed}
+    search: dict[str, Any] = {"match_gc": match_gc, "threshold": threshold, "max_motifs": max_motifs, "seed": seed}
 
     with SkipLog(output) as skipped:
         options = {"max_length": DEFAULT_MAX_LENGTH, "skipped": skipped, **read_options}
@@ -70,9 +70,9 @@ def motifs(
             given = read_meme(motifs_file)
             contrasts = [Contrast("given", f"{len(given):,} motifs from {Path(motifs_file).name}.", given)]
         elif model is None:
-            groups = [list(read_circles(circles, **options)) for circles in (source, background)]
+            ours, theirs = (list(read_circles(circles, **options)) for circles in (source, background))
             try:
-                contrasts = [_compare("input vs background", "", *groups, **search)]
+                contrasts = [_compare("input vs background", "", ours, theirs, **search)]
             except InputError as error:
                 raise InputError(f"{describe(source)} against {describe(background)}: {error}") from None
         else:

@@ -104,7 +104,7 @@ def _outline(letter: str) -> str:
     """The letter as an SVG path that fills the unit square."""
     path = TextPath((0, 0), letter, prop=FontProperties(family="DejaVu Sans", weight="bold"))
     box = path.get_extents()
-    rings = ((ring - box.min) / box.size for ring in path.to_polygons())
+    rings = ((np.asarray(ring) - box.min) / box.size for ring in path.to_polygons())
     return "".join("M" + "L".join(f"{x:.2f} {1 - y:.2f}" for x, y in ring) + "Z" for ring in rings)
 
 

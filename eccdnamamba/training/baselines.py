@@ -31,9 +31,8 @@ _NODE_FIELDS = ("feature_idx", "num_threshold", "left", "right", "value")
 def composition(sequence: str) -> np.ndarray:
     """Length, GC content, the frequency of each 2-, 3- and 4-mer, and the first and last four bases."""
     kmers = codes = _CODES[np.frombuffer(sequence.encode(), np.uint8)].astype(np.int32)
-    parts = [
-        np.array([len(codes), np.count_nonzero((codes == 1) | (codes == 2)) / max(1, np.count_nonzero(codes >= 0))])
-    ]
+    bases = np.bincount(codes[codes >= 0], minlength=4)
+    parts = [np.array([len(codes), bases[1:3].sum() / max(1, bases.sum())])]
     for k in _KS:
         kmers = kmers[:-1] * 4 + codes[k - 1 :]
         counts = np.bincount(kmers[kmers >= 0], minlength=4**k)

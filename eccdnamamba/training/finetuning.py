@@ -93,7 +93,7 @@ def finetune(
     if bpe_dropout is None:
         bpe_dropout = _BPE_DROPOUT if start.is_ours and not probe else 0.0
     kind = Regression if regression else Classification
-    settings = {
+    settings: dict[str, Any] = {
         **{"regression": regression, **start.settings, "last_layers": last_layers, "lora": lora, "probe": probe},
         **{"epochs": epochs, "max_steps": max_steps, "batch_size": batch_size, "learning_rate": learning_rate},
         **{"patience": patience, "bpe_dropout": bpe_dropout, "seed": seed},
@@ -151,7 +151,8 @@ def finetune(
     theirs = {name: Outputs(np.array(values), weights) for name, (values, weights) in data["baselines"].items()}
     ours = Outputs.adjusted(held_out[final].double().numpy(), adjustment)
     scores, record = assess(task, ours, theirs, targets[final], np.array(data["lengths"]))
-    report = {"dev": min(history, key=lambda entry: entry["loss"]), **({"test": scores} if final == "test" else {})}
+    report: dict[str, Any] = {"dev": min(history, key=lambda entry: entry["loss"])}
+    report |= {"test": scores} if final == "test" else {}
     report |= {**record, **data["task"], "circles": {name: len(corpus) for name, corpus in corpora.items()}}
     report |= {"shared": data["shared"], "base_model": hub_id(model), "settings": settings, "history": history}
     runtime.wait()

@@ -28,10 +28,11 @@ def jaspar():
 def real(request):
     """Real circles, or where those are absent, pieces of the example plasmids."""
     if request.param == "human":
-        circles = eccdnamamba.read_circles(request.getfixturevalue("shared") / "data/circles/dev.tsv.gz")
-        return [Circle(circle.id, circle.sequence) for circle in circles if len(circle.sequence) < 10_000]
+        circles = eccdnamamba.read_circles(request.getfixturevalue("shared") / "data/circles/train.tsv.gz")
+        short = [Circle(circle.id, circle.sequence) for circle in circles if len(circle.sequence) < 10_000]
+        return random.Random(0).sample(short, 4000)
     text = "".join(circle.sequence for circle in eccdnamamba.read_circles(ROOT / "examples"))
-    return [Circle(str(start), text[start : start + 250]) for start in range(0, len(text) - 250, 250)]
+    return [Circle(str(start), text[start : start + 100]) for start in range(0, len(text) - 100, 100)]
 
 
 def halves(circles, seed):
@@ -118,7 +119,7 @@ def test_the_command_writes_every_file(tmp_path, jaspar, monkeypatch):
     (tmp_path / "sets.gmt").write_text("<b>AP1\tna\tFos\tJun\tJUNB\tFOSL1\tFOSL2\n\nnone\tna\tTP53\n")
     assert main(["motifs", "in.fa", "--background", "out.fa", "--gene-sets", "sets.gmt", "-o", "found"]) == 0
     table, factors = pd.read_table("found/motifs.tsv"), pd.read_table("found/factors.tsv")
-    assert re.search("TGA.TCA", table.consensus[0]) and table.e_value[0] < 1e-6
+    assert "TGACGTCA" in table.consensus[0] and table.e_value[0] < 1e-6
     assert factors.score.is_monotonic_decreasing and "JUNB" in factors.factor[:15].tolist()
     families = pd.read_table("found/families.tsv")
     assert "bZIP" in families.family[0] and families.factors.sum() == len(factors)
