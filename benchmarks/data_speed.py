@@ -15,8 +15,9 @@ from measure import print_table, seconds
 from peer import Peer
 
 import eccdnamamba
+from eccdnamamba import BiMambaModel
 from eccdnamamba.data.tokens import StrandEncoder
-from eccdnamamba.layers_eccdnamamba import Block, Stack
+from eccdnamamba.layers_eccdnamamba import Mixer, Stack
 from eccdnamamba.loading import load_model, load_tokenizer
 from eccdnamamba.training.steps import Steps
 from eccdnamamba.training.trainer import StepTrainer
@@ -42,11 +43,11 @@ def _peer_embed(peer: Peer, circles: Any, output: Path, budget: int | None) -> N
 
 
 def _embed_rows(data: Path, folder: Path) -> Iterator[list[object]]:
-    whole, start, peer = (
-        data / "dev.tsv.gz",
-        folder / "start.fa",
-        Peer(load_model(eccdnamamba.BiMambaModel, None)).eval(),
-    )
+    whole, start, model = data / "dev.tsv.gz", folder / "start.fa", load_model(BiMambaModel, None, topology="wrap")
+    # The peer has no ring. It is checked against our `wrap`, and timed against the bundled model as it is.
+    peer, wrapped = Peer(model).eval(), folder / "wrap"
+    model.save_pretrained(wrapped)
+    load_tokenizer(None).save_pretrained(wrapped)
     circles = list(eccdnamamba.read_circles(whole))
     eccdnamamba.extract(circles[:384], start)  # plain batches take the peer many minutes on the whole file
     ours, theirs, sample = folder / "ours.npz", folder / "theirs.npz", circles[:48]
@@ -57,6 +58,7 @@ def _embed_rows(data: Path, folder: Path) -> Iterator[list[object]]:
         chunk = peer.tune(partial(_peer_embed, peer, sample if size else sample[:16], theirs, size))
         own = seconds(partial(eccdnamamba.embed, source, ours))
         taken = seconds(partial(_peer_embed, peer, source, theirs, size))
+        eccdnamamba.embed(source, ours, model=wrapped)
         vectors = np.load(ours)["embeddings"]
         np.testing.assert_allclose(vectors, np.load(theirs)["embeddings"], atol=1e-3)
         yield [f"{len(vectors):,}", name, f"{own:.1f}", f"{taken:.1f} ({chunk})", f"{taken / own:.1f}"]
@@ -84,9 +86,9 @@ def _step_rows(data: Path) -> Iterator[list[object]]:
 
         return patch.object(kind, method, watched)
 
-    # A stack is given real tokens only; what its blocks get beyond those is filling.
+    # A stack is given real tokens only; what its mixers get beyond those is filling.
     given = watch(Stack, "forward", lambda stack, pieces, *_: len(stack.layers) * sum(map(len, pieces)))
-    computed = watch(Block, "forward", lambda block, hidden, *_: len(hidden))
+    computed = watch(Mixer, "scan", lambda mixer, hidden, *_: len(hidden))
     dev = list(eccdnamamba.read_circles(data / "dev.tsv.gz"))[:16]
     with given, computed, watch(Steps, "__getitem__"), watch(StepTrainer, "training_step"):
         for command, steps, options in (("pretrain", 15, {"model": eccdnamamba.__path__[0]}), ("finetune", 60, {})):
@@ -96,7 +98,7 @@ def _step_rows(data: Path) -> Iterator[list[object]]:
                     data / "train.tsv.gz", f"{folder}/out", dev=dev, max_steps=steps, **options
                 )
             step = totals["Steps"] + totals["StepTrainer"]
-            shares = [1 - totals["Stack"] / totals["Block"], totals["Steps"] / step]
+            shares = [1 - totals["Stack"] / totals["Mixer"], totals["Steps"] / step]
             yield [f"`{command}`", f"{step / steps / 1e6:.0f}", *(f"{share:.1%}" for share in shares)]
 
 

@@ -19,10 +19,10 @@ SHAPES = [(37, 91), (1, 9_001)]
 PAPER_SHAPES = [(23, 91), (1, 3_001)]
 
 
-def _build(width: int, shape: tuple[int, int]) -> tuple[Any, torch.Tensor]:
+def _build(width: int, shape: tuple[int, int], topology: str = "linear") -> tuple[Any, torch.Tensor]:
     torch.manual_seed(0)
     preset, settings = ("small", WIDTHS[width]) if width in WIDTHS else ("paper", {})
-    config = BiMambaConfig.from_preset(preset, topology="linear", **settings)
+    config = BiMambaConfig.from_preset(preset, topology=topology, **settings)
     return BiMambaModel(config), torch.randint(4, 4096, shape)
 
 
@@ -97,6 +97,19 @@ def _backward_rows() -> Iterator[list[object]]:
 
 def backward() -> None:
     print_table(["width", "rows x tokens", "ms", "peer ms (chunk)", "x faster", "GB", "peer GB"], _backward_rows())
+
+
+def _ring_rows() -> Iterator[list[object]]:
+    for shape in SHAPES:
+        (circle, ids), (wrapped, _) = (_build(128, shape, topology) for topology in ("ring", "wrap"))
+        with torch.no_grad():
+            forwards = medians(partial(circle, ids), partial(wrapped, ids), repeats=7)
+        steps = medians(partial(_step, circle, ids), partial(_step, wrapped, ids), repeats=3)
+        yield ["{} x {:,}".format(*shape), *(f"{ours / theirs:.2f}" for ours, theirs in (forwards, steps))]
+
+
+def ring() -> None:
+    print_table(["`ring` over `wrap`, width 128", "forward", "forward and backward"], _ring_rows())
 
 
 @torch.no_grad()

@@ -14,6 +14,7 @@ def main() -> None:
     import interface_speed
     import length_speed
     import model_speed
+    import motif_speed
     import torch
     import transformers
 
@@ -26,12 +27,14 @@ def main() -> None:
         "forward": model_speed.forward,
         "backward": model_speed.backward,
         "paper": model_speed.paper,
+        "ring": model_speed.ring,
         "embed": partial(data_speed.embed, options.data),
         "steps": partial(data_speed.steps, options.data),
         "length": partial(length_speed.length, options.plot),
         "paper-length": length_speed.paper_length,
         "startup": interface_speed.startup,
         "interfaces": interface_speed.interfaces,
+        "motifs": motif_speed.discovery,
     }
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no part {unknown.pop()!r}; choose from {', '.join(parts)}")
