@@ -45,7 +45,7 @@ def test_the_readmes_commands_run(workplace):
     assert (workplace / "calls.tsv").read_text().startswith("id\tlength\tlabel\tp_cancer\tp_healthy\n")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/embedding.md", "docs/architecture.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/embedding.md", "docs/architecture.md", "docs/explaining.md"])
 def test_python_blocks_run(workplace, page, tiny_classifier):
     shutil.copytree(tiny_classifier, workplace / "classifier")
     blocks, names = code_blocks((ROOT / page).read_text(), "python"), {}
