@@ -54,7 +54,7 @@ def long_context(runs: Runs, genome: Path) -> None:
         train, dev, test = (list(_planted(genome, split, random.Random(seed))) for split in _STRETCHES)
         config = eccdnamamba.BiMambaConfig.from_preset("tiny", topology="ring")
         start = save_untrained(Path(f"{folder}-start"), config, seed)
-        eccdnamamba.finetune(train, folder, dev=dev, model=start, epochs=3, batch_size=4, learning_rate=3e-3, seed=seed)
+        eccdnamamba.finetune(train, folder, dev=dev, model=start, epochs=7, batch_size=4, learning_rate=3e-3, seed=seed)
         inputs = {"whole": test, "first 10 kb": [replace(c, sequence=c.sequence[:_SHORTEST]) for c in test]}
         places = np.array([circle.sequence.find(_SIGNAL) for circle in test])
         groups = {"none": places < 0, "early": (places >= 0) & (places < _SHORTEST), "late": places >= _SHORTEST}

@@ -21,8 +21,10 @@ _GC_RADIUS, _ZERO_RADIUS, _FRAGMENT_RADIUS = 0.48, 0.77, 1.0
 
 def plot_circle(result: Explanation) -> Figure:
     circle, length = result.circle, len(result.circle.sequence)
-    figure = Figure(figsize=(7, 8), layout="constrained")
-    axes: Any = figure.add_subplot(projection="polar", theta_offset=np.pi / 2, theta_direction=-1)
+    figure = Figure(figsize=(7, 8))
+    axes: Any = figure.add_axes(
+        (0.11, 0.19, 0.78, 0.68), projection="polar", theta_offset=np.pi / 2, theta_direction=-1
+    )
     axes.set(ylim=(0, 1.08), yticks=[], frame_on=False)
     axes.grid(False)
     ticks = [tick for tick in MaxNLocator(10, integer=True).tick_values(0, length) if 0 < tick < 0.96 * length]
@@ -32,7 +34,7 @@ def plot_circle(result: Explanation) -> Figure:
     axes.plot([0, 0], [0.38, 1.08], color="black", linewidth=1.2, linestyle="--", zorder=5)
 
     legend = [*_attributions(axes, result), _gc(axes, circle.sequence), *_fragments(axes, circle)]
-    figure.legend(handles=legend, loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+    figure.legend(handles=legend, loc="lower center", ncols=2, frameon=False, fontsize=9)
     call = f"value {result.score:.4g}" if result.label == "value" else f"called {plain(result.label, 18)}"
     axes.text(0, 0, f"{length:,} bp\n{call}", ha="center", va="center", fontsize=12)
     sums = f"score {result.score:.3g}, from {result.baseline_score:.3g} with every token masked"

@@ -17,7 +17,8 @@ from .skips import Problem, Reason
 
 _NUMBER = re.compile(r"-?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?")
 _NOT_DATA = ("#", "track ", "browser ")
-_STRAND_CELLS = ("+", "-", ".", "\N{MINUS SIGN}")
+_SIGNS = ("+", "-", "\N{MINUS SIGN}")
+_STRAND_CELLS = (*_SIGNS, ".")
 
 
 def is_bed_row(cells: list[str]) -> bool:
@@ -111,18 +112,24 @@ def _entries(table: Table, start: int, format: str, shift: tuple[int, int]) -> I
 def _name(cells: list[str], format: str) -> str:
     name = plain(cells[3]) if format in ("bed", "fragments") and len(cells) > 3 else ""
     if format == "fragments":
-        if len(cells) > 4 and (name in MISSING or _is_number(name)):
+        if len(cells) > 4 and (name in MISSING or name in _SIGNS or _is_number(name)):
             name = plain(cells[4])
         if not name:
             raise InputError("no circle id in column 4 or 5")
-    return "" if name == "." else name
+    return "" if name in _STRAND_CELLS else name
 
 
 def _locus(cells: list[str], stranded: bool) -> tuple[Fragment, ...]:
     if len(cells) < 3 or (start := position(cells[1])) is None or (end := position(cells[2])) is None:
         return ()
-    strand = STRANDS.get(plain(cells[5]), "+") if stranded and len(cells) > 5 else "+"
-    return (Fragment(cells[0].strip(), start, end, strand),)
+    return (Fragment(cells[0].strip(), start, end, _strand(cells) if stranded else "+"),)
+
+
+def _strand(cells: list[str]) -> str:
+    """Column 6, or in a file that leaves out the name or the score, a bare sign in its place."""
+    if len(cells) > 5 and (sixth := plain(cells[5])):
+        return STRANDS.get(sixth, "+")
+    return next((STRANDS[cell] for cell in map(plain, cells[3:5]) if cell in _SIGNS), "+")
 
 
 def _cut_blocks(entry: Entry, cells: list[str]) -> None:

@@ -70,6 +70,12 @@ def test_no_convention_is_off_by_one(format, caplog):
         read(WRITERS[format](990, 1001))
 
 
+@pytest.mark.parametrize(("extra", "name"), [("-", "chr1:10-40(-)"), ("a\t-", "a"), ("-\t\t", "chr1:10-40(-)")])
+def test_a_strand_may_stand_where_the_name_or_score_would(extra, name):
+    (circle,) = read(f"chr1\t10\t40\t{extra}\n")
+    assert (circle.id, circle.sequence) == (name, minus(CHR1[10:40]))
+
+
 def test_only_bed_has_names_and_strands():
     (bed,) = read("chr1\t10\t30\t7\t0\t-\n")
     assert (bed.id, bed.sequence, bed.fragments) == ("7", minus(CHR1[10:30]), (Fragment("chr1", 10, 30, "-"),))
