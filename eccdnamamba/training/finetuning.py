@@ -85,8 +85,8 @@ def finetune(
     require_positive(save_steps=save_steps, batch_tokens=batch_tokens, lora=lora, patience=patience)
     if (last_layers is not None) + (lora is not None) + probe > 1:
         raise InputError("give at most one of --last-layers, --lora and --probe")
-    ours_only = {"pooling": pooling, "topology": topology, "last_layers": last_layers, "probe": probe or None}
-    ours_only |= {"bpe_dropout": bpe_dropout, "push_to_hub": push_to_hub}
+    ours_only: dict[str, Any] = {"pooling": pooling, "topology": topology, "last_layers": last_layers}
+    ours_only |= {"probe": probe or None, "bpe_dropout": bpe_dropout, "push_to_hub": push_to_hub}
     start = start_from(model, trust_remote_code, stranded, cut, ours_only)
     runtime, workspace = Runtime.choose(device, dtype), Workspace(output, model, push_to_hub, public)
     learning_rate = learning_rate or (3e-3 if probe else start.learning_rate * (3 if lora else 1))
