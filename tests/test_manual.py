@@ -40,7 +40,7 @@ def workplace(tmp_path, monkeypatch, labelled_table):
 
 
 def test_the_readmes_commands_run(workplace):
-    assert [main(arguments) for arguments in commands(README)] == [0, 0, 0]
+    assert [main(arguments) for arguments in commands(README)] == [0, 0, 0, 0]
     assert (workplace / "embeddings.npz").exists()
     assert (workplace / "calls.tsv").read_text().startswith("id\tlength\tlabel\tp_cancer\tp_healthy\n")
 
@@ -58,8 +58,12 @@ def test_python_blocks_run(workplace, page, tiny_classifier):
 def test_commands_parse_and_links_resolve(page):
     for arguments in commands(page.read_text()):
         assert build_parser().parse_args(arguments).command == arguments[0]
-    for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-        assert (page.parent / link).exists(), link
+    for link, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text()):
+        target = page.parent / (link or page.name)
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
 
 def test_the_reference_names_every_command_and_flag():

@@ -85,14 +85,17 @@ def discover(
     if comparable < LEAST_CIRCLES:
         advice = " and GC content; to compare them in spite of GC, add --no-match-gc" if match_gc else ""
         raise InputError(f"the two sets have almost no circles of like length{advice}")
+    ours = np.r_[train.comparison.primary, held_out.comparison.primary]
+    # The two sets then weigh the same in each stratum. Unweighted, a motif would look commoner in the longer set.
+    weights = np.abs(np.r_[train.comparison.residuals, held_out.comparison.residuals])
     found: list[tuple[float, Motif]] = []
     failures = successes = 0
     while failures < _PATIENCE and successes < max_motifs and (pattern := _best_pattern(train)):
         tables = _tables(pattern.matrix, train.composition)
         hits = [part.erase(tables, pattern) for part in (train, held_out)]
-        log_p, ours = held_out.comparison.log_p(hits[1]), np.r_[train.comparison.primary, held_out.comparison.primary]
-        evidence = {"circles": int(np.concatenate(hits)[ours].sum()), "share": np.concatenate(hits)[ours].mean()}
-        evidence["background_share"] = np.concatenate(hits)[~ours].mean()
+        log_p, hit = held_out.comparison.log_p(hits[1]), np.concatenate(hits)
+        evidence = {"circles": int(hit[ours].sum()), "share": np.average(hit[ours], weights=weights[ours])}
+        evidence["background_share"] = np.average(hit[~ours], weights=weights[~ours])
         evidence["odds_ratio"] = held_out.comparison.odds_ratio(hits[1])
         found.append((log_p, Motif("", pattern.matrix, evidence=evidence)))
         significant = math.exp(log_p) * (len(found) + _PATIENCE) <= threshold

@@ -84,6 +84,7 @@ def _matrix(lines: Iterator[str]) -> np.ndarray:
 
 def write_meme(path: Path, motifs: Iterable[Motif]) -> None:
     parts = ["MEME version 5", "ALPHABET= ACGT", "strands: + -"]
+    parts.append("Background letter frequencies\nA 0.25 C 0.25 G 0.25 T 0.25")  # the default, but Biopython needs it
     for motif in motifs:
         header = f"letter-probability matrix: alength= 4 w= {len(motif.matrix)}"
         if "e_value" in motif.evidence:

@@ -66,6 +66,7 @@ def write_results(folder: Path, contrasts: list[Contrast], database: str) -> Non
             write_table(folder / f"{name}.tsv", [*columns, "contrast"], rows)
     write_meme(folder / "motifs.meme", (motif for contrast in contrasts for motif in contrast.found))
     method = paragraph(
+        "A discovered motif's shares and odds ratio compare matched circles. "
         f"Matches are Tomtom's against {database}, with an E-value under {MOST_E:g}. A match says that two matrices "
         "look alike, not that the factor binds. A factor's score is the sum of -log10 E over the motifs that match it."
     )

@@ -96,6 +96,21 @@ def test_composition_and_length_alone_give_no_motif():
         discover(circles(0.8, 250), circles(0.2, 250))
 
 
+def test_a_motifs_shares_allow_for_a_longer_background():
+    rng = random.Random(0)
+    short, long = (
+        [Circle("c", random_dna(rng, int(length * rng.lognormvariate(0, 0.7)))) for _ in range(3000)]
+        for length in (300, 1400)
+    )
+    primary = list(planted(short, np.eye(4)[[*map("ACGT".index, "GACTTC")]], 0.35, rng))
+
+    def share(circles):
+        return np.mean(["GACTTC" in circle.sequence or "GAAGTC" in circle.sequence for circle in circles])
+
+    evidence = discover(primary, long, max_motifs=1).motifs[0].evidence
+    assert share(primary) < share(long) and evidence["share"] > evidence["background_share"] + 0.05
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_the_p_value_is_close_to_the_exact_one(seed):
     rng = np.random.default_rng(seed)

@@ -37,7 +37,7 @@ def test_a_classifiers_card_has_its_run_and_its_code_runs(tiny_classifier, monke
     )
     indexed = {result.metric_type: result.metric_value for result in card.data.eval_results}
     assert indexed == pytest.approx(run["test"], abs=1e-4)
-    assert f"| boosted trees on length | {run['baselines']['length']['loss']:.3f} |" in card.text
+    assert f"| boosted trees on length | {run['baselines']['length']['accuracy']:.3f} |" in card.text
     for phrase in (run["verdict"], "128 train", "| learning_rate | 0.005 |", "research use only", "about 5 bases"):
         assert phrase in card.text
     assert card.data.base_model is None  # it was a local folder
