@@ -1,4 +1,4 @@
-"""Print the tables of docs/results.md, one experiment at a time.
+"""Print the tables of docs/results.md and docs/cancer-motifs.md, one experiment at a time.
 
     python benchmarks/experiments.py EXPERIMENT --data FOLDER -o runs
 
@@ -11,13 +11,14 @@ import logging
 from pathlib import Path
 
 import length_results
+import motif_results
 import task_results
 from task_results import MODELS, TASKS, Runs
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("experiment", choices=("tasks", "long-context", "augmentation", "tokens", "gue"))
+    parser.add_argument("experiment", choices=("tasks", "long-context", "augmentation", "tokens", "gue", "motifs"))
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--genome", type=Path, help="hg19, for long-context")
     parser.add_argument("--seeds", type=int, default=3)
@@ -35,6 +36,7 @@ def main() -> None:
         "long-context": lambda: length_results.long_context(runs, options.genome),
         "augmentation": lambda: task_results.augmentation(runs),
         "tokens": lambda: length_results.tokens(runs),
+        "motifs": lambda: motif_results.cancer_motifs(runs),
         "gue": lambda: task_results.gue(runs),
     }[options.experiment]()
 
