@@ -2,8 +2,8 @@
 
     python benchmarks/experiments.py EXPERIMENT --data FOLDER -o runs
 
-FOLDER has a folder for each task, and `circles`, each with train.tsv.gz, dev.tsv.gz and test.tsv.gz. Finished runs are
-kept in the output, and not repeated.
+FOLDER has a folder for each task, and `circles`, each with train.tsv.gz, dev.tsv.gz and test.tsv.gz (.csv.gz for GUE).
+Finished runs are kept in the output, and not repeated.
 """
 
 import argparse

@@ -51,11 +51,14 @@ class Runs:
                 path.write_text(json.dumps({**result, "minutes": (time.perf_counter() - start) / 60}))
         return [json.loads(path.read_text()) for path in paths]
 
+    def file(self, task: str, split: str) -> Path:
+        return self.data / task / f"{split}.{'csv' if task.startswith('gue') else 'tsv'}.gz"
+
     def circles(self, task: str, split: str) -> list[eccdnamamba.Circle]:
-        return list(eccdnamamba.read_circles(self.data / task / f"{split}.tsv.gz", labelled=True))
+        return list(eccdnamamba.read_circles(self.file(task, split), labelled=True))
 
     def ours(self, task: str, folder: Path, seed: int, **settings: Any) -> dict[str, Any]:
-        splits: dict[str, Any] = {name: self.data / task / f"{name}.tsv.gz" for name in _SPLITS}
+        splits: dict[str, Any] = {name: self.file(task, name) for name in _SPLITS}
         return eccdnamamba.finetune(output=folder, seed=seed, **splits, **settings)
 
     def untrained(self, task: str, folder: Path, seed: int) -> dict[str, Any]:
