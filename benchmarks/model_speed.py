@@ -89,7 +89,7 @@ def _backward_rows() -> Iterator[list[object]]:
             model, ids = _build(width, shape)
             peer = Peer(model)
             chunk = peer.tune(partial(_step, peer, ids))
-            ours, theirs = medians(partial(_step, model, ids), partial(_step, peer, ids), repeats=3)
+            ours, theirs = medians(partial(_step, model, ids), partial(_step, peer, ids), repeats=7)
             memory = [f"{in_new_process(_step_memory, width, shape, size):.2f}" for size in (None, chunk)]
             against_peer = [f"{1e3 * theirs:.0f} ({chunk})", f"{theirs / ours:.1f}"]
             yield [width, "{} x {:,}".format(*shape), f"{1e3 * ours:.0f}", *against_peer, *memory]
