@@ -14,6 +14,7 @@ from .scan_eccdnamamba import Backend, add_start, at_least_float32, periodic_sta
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 _ROW_STEP = 64
 _FORGOTTEN = -20.0  # the log of a decay that leaves less of a state than float32 can show
+_WAITING_TOKENS = 2**16
 
 
 def _filling(x: Tensor) -> int | None:
@@ -151,23 +152,30 @@ class Block(GradientCheckpointingLayer):
         """Whole rows as circles, in one lap.
 
         The scan is linear in its starting state. So it runs from zero, which gives the periodic state, and that state's
-        effect is added afterwards. Only the tiles that it still reaches wait for it, which bounds a long row's memory.
+        effect is added afterwards. Only the tiles that it still reaches wait for it. A head may remember for megabases,
+        so in inference the tiles past `_WAITING_TOKENS` drop their work, and are scanned again.
         """
         mixer, waiting, outputs = self.mixer, [], []
+
+        def scan(piece: Tensor, tile: Tile, history: Tensor | None, state: Tensor | None) -> Scanned:
+            return mixer.scan(self.norm(piece, backend), tile, backend, history, state, True)
+
         history, state, decayed = self._closing(tiles, backend, pieces), None, None
         for piece, tile in zip(pieces, tiles, strict=True):
-            scanned = mixer.scan(self.norm(piece, backend), tile, backend, history, state, True)
+            scanned = scan(*(inputs := (piece, tile, history, state)))
             history, state = scanned.history, scanned.state
             since_start = running_sums(scanned.dt * mixer.A, tile) + (0 if decayed is None else decayed)
             if decayed is None or decayed.max() > _FORGOTTEN:
-                waiting.append((piece, tile, scanned, since_start))
+                keep = torch.is_grad_enabled() or len(waiting) * len(pieces[0]) < _WAITING_TOKENS
+                waiting.append((inputs, scanned if keep else None, since_start))
             else:
                 outputs.append(self._finish(piece, mixer.output(scanned.y, scanned.z, backend), backend))
             decayed = since_start[tile.offsets[1:] - 1]
         assert state is not None and decayed is not None
         start = periodic_state(state, decayed)
         while waiting:
-            piece, tile, scanned, since_start = waiting.pop()
+            inputs, kept, since_start = waiting.pop()
+            (piece, tile, *_), scanned = inputs, kept or scan(*inputs)
             y = add_start(scanned.y, scanned.C, since_start, start, tile)
             outputs.insert(0, self._finish(piece, mixer.output(y, scanned.z, backend), backend))
         return tuple(outputs)

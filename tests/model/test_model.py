@@ -112,6 +112,17 @@ def test_embedding_tile_by_tile_changes_nothing(monkeypatch, tile_tokens):
         assert torch.equal(model(ids).last_hidden_state, expected)
 
 
+@pytest.mark.parametrize("kept", [0, 25])
+def test_a_ring_that_scans_its_waiting_tiles_again_changes_nothing(monkeypatch, backend, tile_tokens, kept):
+    tile_tokens(10)
+    model, (row,) = build(topology="ring"), rows(83)
+    with torch.no_grad():
+        for layer in (*model.forward_stack.layers, *model.backward_stack.layers):
+            layer.mixer.A_log[0] = -6  # a head that remembers the whole lap
+        monkeypatch.setattr("eccdnamamba.layers_eccdnamamba._WAITING_TOKENS", kept)
+        assert relative_error(model(row[None]).last_hidden_state[0], encode(copy.deepcopy(model).double(), row)) < 1e-5
+
+
 def test_a_forked_worker_can_run_the_model():
     model, ids = build(), padded(rows(30))
     expected = model(ids).pooler_output
