@@ -155,7 +155,8 @@ class Block(GradientCheckpointingLayer):
         effect is added afterwards. Only the tiles that it still reaches wait for it. A head may remember for megabases,
         so in inference the tiles past `_WAITING_TOKENS` drop their work, and are scanned again.
         """
-        mixer, waiting, outputs = self.mixer, [], []
+        mixer, outputs = self.mixer, []
+        waiting: list[tuple[tuple[Any, ...], Scanned | None, Tensor]] = []
 
         def scan(piece: Tensor, tile: Tile, history: Tensor | None, state: Tensor | None) -> Scanned:
             return mixer.scan(self.norm(piece, backend), tile, backend, history, state, True)
