@@ -229,7 +229,7 @@ def test_an_index_older_than_its_genome_is_rebuilt():
         ("none.fa", None, "no such genome file"),
         ("empty.fa", b"", "cannot index"),
         ("text.fa", b"chr1\t0\t10\n", "cannot index"),
-        ("plain.fa.gz", gzip.compress(b">chr1\nACGTACGTACGT\n"), "plain or bgzip"),
+        ("plain.fa.gz", gzip.compress(b">chr1\nACGTACGTACGT\n", mtime=0), "plain or bgzip"),
     ],
 )
 def test_a_bad_genome_is_named(name, content, message):
