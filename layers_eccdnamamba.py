@@ -163,7 +163,8 @@ class Block(GradientCheckpointingLayer):
 
         history, state, decayed = self._closing(tiles, backend, pieces), None, None
         for piece, tile in zip(pieces, tiles, strict=True):
-            scanned = scan(*(inputs := (piece, tile, history, state)))
+            inputs = piece, tile, history, state
+            scanned = scan(*inputs)
             history, state = scanned.history, scanned.state
             since_start = running_sums(scanned.dt * mixer.A, tile) + (0 if decayed is None else decayed)
             if decayed is None or decayed.max() > _FORGOTTEN:
@@ -176,7 +177,8 @@ class Block(GradientCheckpointingLayer):
         start = periodic_state(state, decayed)
         while waiting:
             inputs, kept, since_start = waiting.pop()
-            (piece, tile, *_), scanned = inputs, kept or scan(*inputs)
+            piece, tile = inputs[:2]
+            scanned = kept or scan(*inputs)
             y = add_start(scanned.y, scanned.C, since_start, start, tile)
             outputs.insert(0, self._finish(piece, mixer.output(y, scanned.z, backend), backend))
         return tuple(outputs)

@@ -1,6 +1,7 @@
 """The paper's section 5 on the `cancer_short` classifier: the table and figures of docs/cancer-motifs.md."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -44,7 +45,7 @@ def _figure(results: dict[str, list[Contrast]]) -> Iterator[str]:
 
 
 def cancer_motifs(runs: Runs) -> None:
-    runs.each_seed(f"{_TASK}-ours", partial(runs.ours, _TASK))
+    replace(runs, seeds=1).each_seed(f"{_TASK}-ours", partial(runs.ours, _TASK))
     model = runs.output / f"{_TASK}-ours-0"
     circles = [circle for split in ("train", "dev", "test") for circle in runs.circles(_TASK, split)]
     cancer, healthy = ([circle for circle in circles if circle.label == label] for label in ("cancer", "healthy"))

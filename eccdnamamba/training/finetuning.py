@@ -39,7 +39,6 @@ from .workspace import Workspace
 log = logging.getLogger(__name__)
 
 _EPOCHS, _MIN_STEPS, _MAX_EPOCHS = 3, 150, 20
-_BPE_DROPOUT = 0.0
 
 
 def finetune(
@@ -90,8 +89,7 @@ def finetune(
     start = start_from(model, trust_remote_code, stranded, cut, ours_only)
     runtime, workspace = Runtime.choose(device, dtype), Workspace(output, model, push_to_hub, public)
     learning_rate = learning_rate or (3e-3 if probe else start.learning_rate * (3 if lora else 1))
-    if bpe_dropout is None:
-        bpe_dropout = _BPE_DROPOUT if start.is_ours and not probe else 0.0
+    bpe_dropout = bpe_dropout or 0.0
     kind = Regression if regression else Classification
     settings: dict[str, Any] = {
         **{"regression": regression, **start.settings, "last_layers": last_layers, "lora": lora, "probe": probe},
