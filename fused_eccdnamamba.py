@@ -17,6 +17,8 @@ from .kernels_eccdnamamba import (
     norm_forward,
     scan_backward,
     scan_forward,
+    start_backward,
+    start_forward,
 )
 from .packing_eccdnamamba import Tile
 
@@ -107,6 +109,24 @@ class _Scan(torch.autograd.Function):
         return None, dx, ddt, dlog_decay, dB, dC, dD.sum(0), dinitial, None
 
 
+class _AddStart(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, y: Tensor, C: Tensor, log_decay: Tensor, initial: Tensor, offsets: Tensor) -> Tensor:
+        inputs = C, log_decay.clamp(min=-40.0).exp_().masked_fill_(log_decay < -40.0, 0.0), initial, offsets
+        ctx.save_for_backward(*inputs)
+        out = y.new_empty(y.shape)
+        _launch(start_forward, y, *inputs, torch.get_num_threads(), out)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        C, decay, initial, _ = inputs = ctx.saved_tensors
+        gradients = C.new_zeros(C.shape), C.new_empty(decay.shape), C.new_empty(initial.shape)
+        _launch(start_backward, *inputs, torch.get_num_threads(), _rows(dy), *gradients)
+        return dy, *gradients, None
+
+
 class _Norm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, gate: Tensor, weight: Tensor, eps: float) -> Tensor:
@@ -149,6 +169,10 @@ def fused_scan(
     inputs = (x.flatten(1), dt, dt * A, B, C, D, start)
     y, final = _Scan.apply(return_final, *map(_rows, inputs), tile.offsets)
     return y.view(x.shape).to(x.dtype), final if return_final else None
+
+
+def fused_add_start(y: Tensor, C: Tensor, log_decay: Tensor, initial: Tensor, tile: Tile) -> Tensor:
+    return _AddStart.apply(*map(_rows, (y.flatten(1), C, log_decay, initial)), tile.offsets).view(y.shape).to(y.dtype)
 
 
 def fused_norm(x: Tensor, weight: Tensor, eps: float, gate: Tensor | None = None) -> Tensor:

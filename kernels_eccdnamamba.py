@@ -1,4 +1,4 @@
-"""numba kernels for the convolution, the scan and the norm, forward and backward.
+"""numba kernels for the convolution, the scan, its starting state and the norm, forward and backward.
 
 Arrays are float32 with contiguous rows, and widths are multiples of `LANES`. An array with no rows stands for an
 absent one. Each sum has a fixed order, so results do not depend on the number of threads. The public functions are
@@ -259,6 +259,59 @@ def scan_backward(
                 for p in range(P):
                     for j in range(0, N, LANES):
                         store(dinitial[row, h], p, j, item(decay, start, h) * load(G, p, j))
+
+
+# What each row's starting state adds to a scan's output. y: (T, H * P). decay: (T, H), since the
+# row's start; most heads soon forget, and where it is 0 there is no work.
+
+
+@inlined
+def _read(S: Array, queries: Array, t: int, first: int, column: int) -> Vector:
+    """`queries[t, first : first + len(S)] @ S`, at one vector's columns. Four sums hide the latency of each."""
+    a = b = c = d = splat(0)
+    for i in range(0, S.shape[0], 4):
+        a += item(queries, t, first + i) * load(S, i, column)
+        b += item(queries, t, first + i + 1) * load(S, i + 1, column)
+        c += item(queries, t, first + i + 2) * load(S, i + 2, column)
+        d += item(queries, t, first + i + 3) * load(S, i + 3, column)
+    return a + b + (c + d)
+
+
+def start_forward(y: Array, C: Array, decay: Array, initial: Array, offsets: Array, parts: int, out: Array) -> None:
+    H, P = initial.shape[1:3]
+    for part in prange(parts):
+        share = np.intp(part)
+        for task in range(_first_task(offsets, H, share, parts), _first_task(offsets, H, share + 1, parts)):
+            row, h = divmod(task, H)
+            S = _state(initial, row, h, True)
+            for t in range(offsets[row], offsets[row + 1]):
+                left = item(decay, t, h)
+                for j in range(0, P, LANES):
+                    value = load(y, t, h * P + j)
+                    store(out, t, h * P + j, value + left * _read(S, C, t, 0, j) if left else value)
+
+
+def start_backward(
+    C: Array, decay: Array, initial: Array, offsets: Array, parts: int, dy: Array,
+    dC: Array, dlog_decay: Array, dinitial: Array,
+) -> None:  # fmt: skip
+    """dC starts as zeros. A row's heads share dC, so here a task is a whole row."""
+    H, P, N = initial.shape[1:]
+    for part in prange(parts):
+        share = np.intp(part)
+        for row in range(_first_task(offsets, 1, share, parts), _first_task(offsets, 1, share + 1, parts)):
+            for h in range(H):
+                S, G = _state(initial, row, h, False), _buffer(P, N)
+                for t in range(offsets[row], offsets[row + 1]):
+                    left, products = item(decay, t, h), splat(0)
+                    for j in range(0, N if left else 0, LANES):
+                        dquery, query = left * _read(S, dy, t, h * P, j), left * load(C, t, j)
+                        _add(dC, t, j, dquery)
+                        products += dquery * load(C, t, j)
+                        for p in range(P):
+                            _add(G, p, j, item(dy, t, h * P + p) * query)
+                    dlog_decay[t, h] = total(products)
+                _copy(dinitial[row, h], G)
 
 
 # RMSNorm of `x * silu(gate)`, or of `x`. Each task is a block of tokens. weight: (1, width). scale: (T,), 1 / RMS.

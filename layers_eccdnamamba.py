@@ -9,7 +9,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from .configuration_eccdnamamba import BiMambaConfig
 from .packing_eccdnamamba import Tile, runs
-from .scan_eccdnamamba import Backend, add_start, at_least_float32, periodic_state, running_sums
+from .scan_eccdnamamba import Backend, at_least_float32, periodic_state, running_sums
 
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 _ROW_STEP = 64
@@ -179,7 +179,7 @@ class Block(GradientCheckpointingLayer):
             inputs, kept, since_start = waiting.pop()
             piece, tile = inputs[:2]
             scanned = kept or scan(*inputs)
-            y = add_start(scanned.y, scanned.C, since_start, start, tile)
+            y = backend.add_start(scanned.y, scanned.C, since_start, start, tile)
             outputs.insert(0, self._finish(piece, mixer.output(y, scanned.z, backend), backend))
         return tuple(outputs)
 

@@ -176,19 +176,20 @@ class Backend:
     name: str
     convolve: Callable[..., Tensor]
     scan: Callable[..., tuple[Tensor, Tensor | None]]
+    add_start: Callable[..., Tensor]
     norm: Callable[..., Tensor]
 
 
-TORCH = Backend("torch", convolve, scan, norm)
+TORCH = Backend("torch", convolve, scan, add_start, norm)
 
 
 @cache
 def numba_backend() -> Backend | None:
     try:
-        from .fused_eccdnamamba import fused_convolve, fused_norm, fused_scan
+        from .fused_eccdnamamba import fused_add_start, fused_convolve, fused_norm, fused_scan
     except ImportError:
         return None
-    return Backend("numba", fused_convolve, fused_scan, fused_norm)
+    return Backend("numba", fused_convolve, fused_scan, fused_add_start, fused_norm)
 
 
 @cache

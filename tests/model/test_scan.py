@@ -64,6 +64,23 @@ def test_the_states_give_a_circle_its_periodic_start(name):
 
 
 @pytest.mark.parametrize("name", BACKENDS)
+@pytest.mark.parametrize("shape", [(3, 16, 48), (2, 48, 16)])
+@pytest.mark.parametrize(("lengths", "step"), [([1], 0.1), ([2, 1, 70, 3], 0.1), ([150, 7], 3.0)])
+def test_adding_a_start_afterwards_matches_the_recurrence_from_it(name, shape, lengths, step):
+    backend, tile = BACKENDS[name], Tile(lengths, CPU)
+
+    def ours(x, dt, A, B, C, D, initial):
+        y = backend.scan(x, dt, A, B, C, D, tile)[0]
+        return [backend.add_start(y, C, scans.running_sums(dt * A, tile), initial, tile)]
+
+    def plain(x, dt, A, B, C, D, initial):
+        rows = zip(*(value.split(lengths) for value in (x, dt, B, C)), initial, strict=True)
+        return [torch.cat([recurrence(x, dt, A, B, C, D, h)[0] for x, dt, B, C, h in rows])]
+
+    assert_matches(ours, plain, scan_inputs(lengths, *shape, step), 5e-5)
+
+
+@pytest.mark.parametrize("name", BACKENDS)
 @pytest.mark.parametrize("taps", [2, 4])
 @pytest.mark.parametrize("lengths", [[1], [1, 2, 60, 1, 1, 3, 70], [63, 2, 64]])
 def test_convolution_matches_torch(name, taps, lengths):
