@@ -55,8 +55,8 @@ class BiMambaConfig(PreTrainedConfig):
             complement. `forward` always reads just the tokens that it is given.
         cut: What `embed` and `predict` assume by default: that a sequence starts at the circle's junction (`known`),
             or anywhere (`unknown`).
-        class_weights: `predict` calls the class with the largest probability times its weight, so that a rare class
-            is called too. None weighs all alike.
+        class_weights: `predict` calls the class with the largest probability times its weight, so that no class is
+            neglected. None weighs all alike.
     """
 
     model_type = "eccdnamamba"

@@ -115,7 +115,9 @@ def _usage(task: str, text: str, config: Any) -> str:
         if config.stranded
         else " The package's `embed` and `predict` also read the other strand, and average the two.",
         " They first turn each circle to a standard start, as in training." if config.cut == "unknown" else "",
-        " `predict` favours rare classes in its calls, by `class_weights`." if config.class_weights else "",
+        " `predict` weights its calls by `class_weights`, so that no class is neglected."
+        if config.class_weights
+        else "",
     ]
     return f"""```python
 from transformers import pipeline

@@ -1,16 +1,15 @@
-"""From a network's outputs to probabilities that mean what they say, and to calls that do not ignore rare classes."""
+"""From a network's outputs to probabilities that mean what they say, and to calls that neglect no class."""
 
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from ..inference import calls
-from .metrics import label_scores
 
-_BALANCED = 1.5  # the largest class over the smallest, up to which the call is simply the likeliest class
+_LEAST_GAIN = 0.002  # in macro-F1; for less, the call stays the likeliest class
 
 
 class Adjustment(NamedTuple):
@@ -50,13 +49,28 @@ def calibrate(logits: np.ndarray, targets: np.ndarray, repeats: np.ndarray | Non
     bounds = [(-7, 7), *[(0, 0) if repeats is None else (None, None)] * classes]
     best = minimize(cost, np.zeros(1 + classes), jac=True, bounds=bounds, tol=1e-12).x
     adjustment = Adjustment(float(np.exp(best[0])), (best[1:] - np.exp(best[0]) * tilt).tolist())
-    return adjustment._replace(class_weights=_class_weights(adjustment.apply(logits), targets))
+    return adjustment._replace(class_weights=_class_weights(adjustment.apply(logits)))
 
 
-def _class_weights(logits: np.ndarray, targets: np.ndarray) -> list[float] | None:
-    """The power of each class's rarity that gives the best macro-F1."""
-    sizes = np.bincount(targets, minlength=logits.shape[1]) + 1
-    if sizes.max() <= _BALANCED * sizes.min():
-        return None
-    choices = [((sizes.max() / sizes) ** power).tolist() for power in (0.5, 0.75, 0.25, 1, 0)]
-    return max(choices, key=lambda weights: label_scores(calls(logits, weights), targets)["f1"])
+def _class_weights(logits: np.ndarray) -> list[float] | None:
+    """The weights with the best macro-F1 that the probabilities lead one to expect, or None if they gain too little.
+
+    A class is called too seldom if it is rare, or if its circles mostly look like another's, so powers of each of the
+    two shortfalls are tried. The expectation is far less noisy than the score on a dev set's own labels.
+    """
+    chances = softmax(logits, axis=1)
+    sizes = chances.sum(0)
+
+    def counted(weights: list[float] | None) -> tuple[np.ndarray, np.ndarray]:
+        called = calls(logits, weights)
+        right = chances[np.arange(len(called)), called]
+        return np.bincount(called, right, len(sizes)), np.bincount(called, minlength=len(sizes))
+
+    def expected_f1(weights: list[float] | None) -> float:
+        hits, called = counted(weights)
+        return float(np.mean(2 * hits / (sizes + called).clip(1)))
+
+    shortfalls = 1 / (sizes + 1), (sizes + 1) / (counted(None)[1] + 1)
+    choices = [((short / short.min()) ** power).tolist() for short in shortfalls for power in np.arange(1, 21) / 20]
+    best = max(choices, key=expected_f1)
+    return best if expected_f1(best) > expected_f1(None) + _LEAST_GAIN else None

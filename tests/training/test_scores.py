@@ -57,6 +57,20 @@ def test_calibration_recovers_true_chances_and_calls_the_rare_class():
     assert task.score(outputs, truth)["f1"] > task.score(Outputs(outputs.values), truth)["f1"] + 0.05
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_weights_mend_lopsided_calls_of_balanced_classes_and_leave_even_ones(seed):
+    rng, task = np.random.default_rng(seed), Classification(["a", "b"])
+    lopsided = np.where(rng.random(40_000) < 0.2, rng.normal(-2, 0.5, 40_000), rng.normal(0.35, 0.25, 40_000))
+    truth = (rng.random(40_000) < expit(lopsided)).astype(int)
+    assert truth.mean() == pytest.approx(0.5, abs=0.02) and (lopsided > 0).mean() > 0.63
+    outputs = Outputs.adjusted(binary(lopsided), calibrate(binary(lopsided[:4000]), truth[:4000], np.ones(2)))
+    best = max(reference.f1_score(truth, lopsided > cut, average="macro") for cut in np.arange(0, 0.5, 0.05))
+    assert task.score(outputs, truth)["f1"] > best - 0.003 > task.score(Outputs(outputs.values), truth)["f1"]
+
+    even = rng.normal(0, 1.5, 4000)
+    assert calibrate(binary(even), (rng.random(4000) < expit(even)).astype(int), np.ones(2)).class_weights is None
+
+
 def test_a_small_separable_dev_set_does_not_make_a_model_certain():
     truth = np.arange(10) % 2
     adjustment = calibrate(binary(20.0 * truth - 10), truth, np.ones(2))
