@@ -3,8 +3,8 @@
     python benchmarks/bundled.py train --data FOLDER --genome hg19.fa -o runs/bundled
     python benchmarks/bundled.py ablate --data FOLDER --genome hg19.fa -o runs/bundled
 
-`train` writes the two stages to `circles` and `final` in the output, and resumes if it was stopped. `ablate` makes the
-first stage if it is not there. FOLDER holds `circles/train.tsv.gz` and `circles/dev.tsv.gz`.
+`train` writes the three stages to `circles`, `reference` and `final` in the output, and resumes if it was stopped.
+`ablate` makes the first stage if it is not there. FOLDER holds `circles/train.tsv.gz` and `circles/dev.tsv.gz`.
 """
 
 import argparse
@@ -78,7 +78,9 @@ def main() -> None:
         print_table(["from", "variant", "dev loss"], ablations(first, circles, reference, dev))
     else:
         settings = {"model": first, "topology": "ring", "epochs": 1, "learning_rate": 2e-3}
-        stage(options.output / "final", chain(reference, circles, circles), dev=dev, **settings)
+        second = stage(options.output / "reference", chain(reference, circles, circles), dev=dev, **settings)
+        settings = {"model": second, "structure": 4, "max_steps": 7000, "learning_rate": 3.5e-3, "seed": 1}
+        stage(options.output / "final", chain(reference, circles, circles, circles), dev=dev, **settings)
 
 
 if __name__ == "__main__":

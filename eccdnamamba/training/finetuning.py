@@ -84,6 +84,8 @@ def finetune(
     require_positive(save_steps=save_steps, batch_tokens=batch_tokens, lora=lora, patience=patience)
     if (last_layers is not None) + (lora is not None) + probe > 1:
         raise InputError("give at most one of --last-layers, --lora and --probe")
+    if probe and bpe_dropout:
+        raise InputError("--probe embeds each circle once, so it cannot go with --bpe-dropout")
     ours_only: dict[str, Any] = {"pooling": pooling, "topology": topology, "last_layers": last_layers}
     ours_only |= {"probe": probe or None, "bpe_dropout": bpe_dropout, "push_to_hub": push_to_hub}
     start = start_from(model, trust_remote_code, stranded, cut, ours_only)

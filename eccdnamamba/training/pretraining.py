@@ -17,6 +17,7 @@ from ..data.batching import join, pack, token_batches
 from ..data.corpus import Corpus, read_sequences, write_sequences, write_tokens
 from ..data.masking import IGNORED, Masker
 from ..data.splits import split_circles
+from ..data.structure import Structure
 from ..data.tokens import StrandEncoder
 from ..errors import InputError, require_positive, require_seed
 from ..hub.card import hub_id
@@ -27,6 +28,7 @@ from ..modeling_eccdnamamba import BiMambaForMaskedLM
 from ..runtime import Runtime
 from ..tokenization_eccdnamamba import EccDNATokenizer
 from .activations import default_batch_tokens
+from .objectives import MaskedSpans, SpansAndStructure, split_like
 from .spelling import spelled_embeddings
 from .steps import Rows, Steps, require_dropout
 from .trainer import StepTrainer
@@ -55,6 +57,7 @@ def pretrain(
     bpe_dropout: float = 0.0,
     mask_rate: float = 0.15,
     mean_span: float = 3.0,
+    structure: float | None = None,
     epochs: float = 3,
     max_steps: int | None = None,
     batch_size: int = 144,
@@ -73,11 +76,13 @@ def pretrain(
     """Train a masked language model, write it to `output` with its tokenizer, and return its metrics.
 
     It starts from `model`, or else from a new `preset` (`small`) and from `tokenizer` or a newly trained one. Circles
-    over `max_length` bases are left out and listed. An unfinished run of the same call is resumed.
+    over `max_length` bases are left out and listed. With `structure`, the model also learns each circle's hairpins and
+    composition, at that weight beside the masked tokens. An unfinished run of the same call is resumed.
     """
     require_seed(seed)
     require_positive(epochs=epochs, max_steps=max_steps, batch_size=batch_size, learning_rate=learning_rate)
     require_positive(save_steps=save_steps, batch_tokens=batch_tokens, mask_rate=mask_rate, width=width, depth=depth)
+    require_positive(structure=structure)
     require_dropout(bpe_dropout)
     if mask_rate >= 1 or not 1 <= mean_span < 1e6 or vocab_size < 9:
         raise InputError("--mask-rate must be under 1, --mean-span at least 1, and --vocab-size at least 9")
@@ -97,7 +102,7 @@ def pretrain(
         raise InputError(f"there can be no model of this shape: {error}") from None
     settings = {
         **{"preset": None if model else preset or "small", **changes, "vocab_size": vocab_size},
-        **{"rotate": rotate, "bpe_dropout": bpe_dropout},
+        **{"rotate": rotate, "bpe_dropout": bpe_dropout, "structure": structure},
         **{"spelling": spelling, "mask_rate": mask_rate, "mean_span": mean_span, "max_length": max_length},
         **{"max_steps": max_steps, "batch_size": batch_size, "learning_rate": learning_rate},
         **{"epochs": None if max_steps else epochs, "seed": seed},
@@ -123,9 +128,14 @@ def pretrain(
 
     budget = batch_tokens or default_batch_tokens(network, runtime)
     augment = Augmenter(token_halves(bpe), bpe_dropout, rotate) if bpe_dropout or rotate else None
-    steps = Steps(train, partial(_mask_spans, masker), runtime, batch_size, budget, seed, epochs, max_steps, augment)
+    objective = MaskedSpans(masker)
+    if structure:
+        tokens, circular = bpe.convert_ids_to_tokens(list(range(len(bpe)))), config.topology != "linear"
+        targets = Structure(tokens, bpe.cls_token_id, bpe.mask_token_id, circular)
+        objective = SpansAndStructure(masker, targets, train, structure)
+    steps = Steps(train, objective, runtime, batch_size, budget, seed, epochs, max_steps, augment)
     score = partial(masked_token_loss, network, held_out.strand(0), bpe, unigram, runtime)
-    with spelled_embeddings(network, bpe, new=not model) if spelling else nullcontext():
+    with spelled_embeddings(network, bpe, new=not model) if spelling else nullcontext(), objective.teaching(network):
         history = StepTrainer(
             network,
             steps,
@@ -180,15 +190,6 @@ def _tokenize(folder: Path, source: StrPath | None, vocab_size: int, stranded: b
         write_tokens(folder / f"{name}.tokens", read_sequences(folder / f"{name}.sequences"), encoder)
 
 
-def _like(rows: Rows, joined: np.ndarray) -> Rows:
-    return np.split(joined, np.cumsum([len(row) for row in rows[:-1]], dtype=int))
-
-
-def _mask_spans(masker: Masker, indices: np.ndarray, rows: Rows, rng: np.random.Generator) -> tuple[Rows, Rows]:
-    inputs, labels = masker.spans(np.concatenate(rows, dtype=np.int64), rng)
-    return _like(rows, inputs), _like(rows, labels)
-
-
 def unigram_log_probabilities(counts: np.ndarray, masker: Masker) -> np.ndarray:
     """Token frequencies with one added to each count, and special tokens counted as never seen."""
     smoothed = counts + 1.0
@@ -203,7 +204,7 @@ def masked_token_loss(
     """Nats for each hidden token, from the model and from token frequencies, with the same 15% hidden every time."""
     masker = Masker(tokenizer.mask_token_id, tokenizer.all_special_ids, len(tokenizer))
     hidden, answers = masker.single_tokens(np.concatenate(rows, dtype=np.int64), np.random.default_rng(0))
-    inputs, labels = _like(rows, hidden), _like(rows, answers)
+    inputs, labels = split_like(rows, hidden), split_like(rows, answers)
     nats = torch.zeros(())
     for batch in token_batches(inputs, runtime.inference_tokens, runtime.rank, runtime.world_size):
         arguments = {**pack([inputs[i] for i in batch]), "labels": join([labels[i] for i in batch])}

@@ -15,7 +15,8 @@ from torch.nn.utils import parametrize
 from transformers import PreTrainedModel, TokenizersBackend
 
 _BASES = "ACGT"
-_KMERS = {"".join(kmer): i for i, kmer in enumerate(kmer for k in (1, 2, 3) for kmer in product(_BASES, repeat=k))}
+_KS = (1, 2, 3, 4)
+_KMERS = {"".join(kmer): i for i, kmer in enumerate(kmer for k in _KS for kmer in product(_BASES, repeat=k))}
 _END_BASES = 6
 _LONGEST = 12
 # The table is held this many times too large, so that Adam moves it that much more slowly than the shared term.
@@ -23,14 +24,14 @@ _TABLE_INERTIA = 4
 
 
 def spelling_features(tokens: list[str]) -> Tensor:
-    """For each token: its 1- to 3-mer counts, first and last six bases, and length. Zeros for one that is not DNA."""
+    """For each token: its 1- to 4-mer counts, first and last six bases, and length. Zeros for one that is not DNA."""
     ends_at, length_at = len(_KMERS), len(_KMERS) + 2 * _END_BASES * len(_BASES)
     rows = [[0.0] * (length_at + _LONGEST) for _ in tokens]
     is_dna = torch.tensor([set(token) <= set(_BASES) for token in tokens])
     for token, row, spelled in zip(tokens, rows, is_dna.tolist(), strict=True):
         if not spelled:
             continue
-        for k in (1, 2, 3):
+        for k in _KS:
             for start in range(len(token) - k + 1):
                 row[_KMERS[token[start : start + k]]] += 1
         for side, letters in enumerate((token, token[::-1])):

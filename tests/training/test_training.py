@@ -95,24 +95,28 @@ def test_last_layers_and_a_stranded_model(tmp_path, labelled_table, tiny_model):
     assert one["p_cancer"] != other["p_cancer"]
 
 
-def test_the_token_budget_and_recomputation_change_no_weight(tmp_path, labelled_table, tiny_model, monkeypatch):
-    eccdnamamba.pretrain(labelled_table, tmp_path / "whole", model=tiny_model, max_steps=3, batch_size=16)
+@pytest.mark.parametrize("structure", [None, 4])
+def test_the_token_budget_and_recomputation_change_no_weight(
+    tmp_path, labelled_table, tiny_model, monkeypatch, structure
+):
+    options = {"model": tiny_model, "max_steps": 3, "batch_size": 16, "structure": structure}
+    eccdnamamba.pretrain(labelled_table, tmp_path / "whole", **options)
     monkeypatch.setattr("eccdnamamba.training.activations._CPU_ACTIVATION_BYTES", 1)
-    eccdnamamba.pretrain(
-        labelled_table, tmp_path / "cut", model=tiny_model, max_steps=3, batch_size=16, batch_tokens=200
-    )
+    eccdnamamba.pretrain(labelled_table, tmp_path / "cut", **options, batch_tokens=200)
     assert relative_error(weights(tmp_path / "cut"), weights(tmp_path / "whole")) < 1e-6
 
 
-@pytest.mark.parametrize("command", ["pretrain", "finetune"])
-def test_an_interrupted_run_resumes_to_the_same_weights(command, tmp_path, labelled_table, tiny_model, monkeypatch):
+@pytest.mark.parametrize(("command", "extra"), [("pretrain", {}), ("pretrain", {"structure": 4}), ("finetune", {})])
+def test_an_interrupted_run_resumes_to_the_same_weights(
+    command, extra, tmp_path, labelled_table, tiny_model, monkeypatch
+):
     base = shutil.copytree(tiny_model, tmp_path / "base")
     config = json.loads((base / "config.json").read_text())
     (base / "config.json").write_text(json.dumps({**config, "classifier_dropout": 0.3}))
     start = {"model": base} if command == "finetune" else {"preset": "tiny", "vocab_size": 40}
 
     def run(folder, **changes):
-        options = {**start, "max_steps": 14, "batch_size": 24, "save_steps": 4, **changes}
+        options = {**start, **extra, "max_steps": 14, "batch_size": 24, "save_steps": 4, **changes}
         return getattr(eccdnamamba, command)(labelled_table, tmp_path / folder, **options)
 
     expected, step, done = run("straight"), StepTrainer.training_step, []
@@ -150,6 +154,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(tmp_path, labelled_table, tiny_
         ({"regression": True}, "needs numbers"),
         ({"test": [Circle("x", "ACGT", "tumour")]}, "'tumour' is not in the training set"),
         ({"last_layers": 3}, "from 0 to 2"),
+        ({"probe": True, "bpe_dropout": 0.1}, "cannot go with --bpe-dropout"),
         ({"epochs": 0}, "--epochs"),
         ({"seed": -1}, "--seed"),
         ({"resume": True}, "no checkpoint"),
