@@ -81,7 +81,7 @@ class Structure:
         by_base = stems(joined).reshape(TOKEN_TARGETS, -1)[:, : len(bases)]
         by_token = np.add.reduceat(by_base, ends - lengths, axis=1) * (lengths > 0)
 
-        known = max(1, np.count_nonzero(bases != UNKNOWN))
+        known = max(1, int((bases != UNKNOWN).sum()))
         doublets = np.bincount(joined * 5 + np.roll(joined, -1), minlength=25).reshape(5, 5) / known
         sums = _CONTRASTS[np.resize(bases, len(bases) + _WINDOWS[-1])].cumsum(0)
         unevenness = [(sums[window:][: len(bases)] - sums[: len(bases)]).std(0) for window in _WINDOWS]

@@ -135,7 +135,8 @@ def pretrain(
         objective = SpansAndStructure(masker, targets, train, structure)
     steps = Steps(train, objective, runtime, batch_size, budget, seed, epochs, max_steps, augment)
     score = partial(masked_token_loss, network, held_out.strand(0), bpe, unigram, runtime)
-    with spelled_embeddings(network, bpe, new=not model) if spelling else nullcontext(), objective.teaching(network):
+    spelled = spelled_embeddings(network, bpe, new=not model, longest_kmer=4 if structure else 3)  # 4-mers show stems
+    with spelled if spelling else nullcontext(), objective.teaching(network):
         history = StepTrainer(
             network,
             steps,

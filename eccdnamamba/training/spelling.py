@@ -15,25 +15,25 @@ from torch.nn.utils import parametrize
 from transformers import PreTrainedModel, TokenizersBackend
 
 _BASES = "ACGT"
-_KS = (1, 2, 3, 4)
-_KMERS = {"".join(kmer): i for i, kmer in enumerate(kmer for k in _KS for kmer in product(_BASES, repeat=k))}
 _END_BASES = 6
 _LONGEST = 12
 # The table is held this many times too large, so that Adam moves it that much more slowly than the shared term.
 _TABLE_INERTIA = 4
 
 
-def spelling_features(tokens: list[str]) -> Tensor:
-    """For each token: its 1- to 4-mer counts, first and last six bases, and length. Zeros for one that is not DNA."""
-    ends_at, length_at = len(_KMERS), len(_KMERS) + 2 * _END_BASES * len(_BASES)
+def spelling_features(tokens: list[str], longest_kmer: int) -> Tensor:
+    """For each token: its k-mer counts, first and last six bases, and length. Zeros for one that is not DNA."""
+    ks = range(1, longest_kmer + 1)
+    kmers = {"".join(kmer): i for i, kmer in enumerate(kmer for k in ks for kmer in product(_BASES, repeat=k))}
+    ends_at, length_at = len(kmers), len(kmers) + 2 * _END_BASES * len(_BASES)
     rows = [[0.0] * (length_at + _LONGEST) for _ in tokens]
     is_dna = torch.tensor([set(token) <= set(_BASES) for token in tokens])
     for token, row, spelled in zip(tokens, rows, is_dna.tolist(), strict=True):
         if not spelled:
             continue
-        for k in _KS:
+        for k in ks:
             for start in range(len(token) - k + 1):
-                row[_KMERS[token[start : start + k]]] += 1
+                row[kmers[token[start : start + k]]] += 1
         for side, letters in enumerate((token, token[::-1])):
             for place, base in enumerate(letters[:_END_BASES]):
                 row[ends_at + (side * _END_BASES + place) * len(_BASES) + _BASES.index(base)] = 1
@@ -57,7 +57,9 @@ class _Spelling(nn.Module):
 
 
 @contextmanager
-def spelled_embeddings(model: PreTrainedModel, tokenizer: TokenizersBackend, new: bool = False) -> Iterator[None]:
+def spelled_embeddings(
+    model: PreTrainedModel, tokenizer: TokenizersBackend, new: bool = False, longest_kmer: int = 3
+) -> Iterator[None]:
     """Within the block, the table (and a tied output matrix) has a trainable spelling term.
 
     The term starts at zero, except in a `new` model, where it takes the place of most of the random table.
@@ -65,7 +67,8 @@ def spelled_embeddings(model: PreTrainedModel, tokenizer: TokenizersBackend, new
     embeddings, head = model.get_input_embeddings(), model.get_output_embeddings()
     tokens = [token or "?" for token in tokenizer.convert_ids_to_tokens(list(range(len(embeddings.weight))))]
     scale = model.config.initializer_range if new else 0.0
-    spelling = _Spelling(spelling_features(tokens), embeddings.weight.shape[1], scale).to(embeddings.weight.device)
+    features = spelling_features(tokens, longest_kmer)
+    spelling = _Spelling(features, embeddings.weight.shape[1], scale).to(embeddings.weight.device)
     tied = [head] if head is not None and head.weight is embeddings.weight else []
     embeddings.weight.data *= _TABLE_INERTIA * (0.1 if new else 1)
     for module in (embeddings, *tied):
