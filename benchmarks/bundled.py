@@ -1,10 +1,10 @@
 """The bundled model's recipe, and the ablations that chose it.
 
-    python benchmarks/bundled.py train --data FOLDER --genome hg19.fa -o runs/bundled
-    python benchmarks/bundled.py ablate --data FOLDER --genome hg19.fa -o runs/bundled
+    python benchmarks/bundled.py {train,ablate,transfer} --data FOLDER --genome hg19.fa -o runs/bundled
 
 `train` writes the three stages to `circles`, `reference` and `final` in the output, and resumes if it was stopped.
-`ablate` makes the first stage if it is not there. FOLDER holds `circles/train.tsv.gz` and `circles/dev.tsv.gz`.
+`ablate` varies pre-training, and `transfer` fine-tunes the stages; each first makes the stages that it needs. FOLDER
+holds `circles`, and for `transfer` `authentic_gc`, each with train.tsv.gz and dev.tsv.gz.
 """
 
 import argparse
@@ -19,10 +19,10 @@ from typing import Any
 from blocks import stretches
 from measure import print_table
 
-from eccdnamamba import Circle, pretrain, read_circles
+from eccdnamamba import Circle, finetune, pretrain, read_circles
 
 OBJECTIVE: dict[str, Any] = {"mask_rate": 0.3, "mean_span": 1.3, "batch_size": 48}
-SHORT_STEPS = 100
+SHORT_STEPS, SHORT_BASES = 100, 400
 CONTINUATIONS: dict[str, dict[str, Any]] = {
     "`ring`": {},
     "`wrap`": {"topology": "wrap"},
@@ -62,9 +62,22 @@ def ablations(first: Path, circles: list[Circle], reference: list[Circle], dev: 
         yield ["random weights", f"width {width}, {depth} layers", loss(circles, **new)]
 
 
+def transfer(stages: list[Path], task: Path) -> Iterator[list[str]]:
+    """One epoch on the task's short circles."""
+    splits: dict[str, Any] = {
+        name: [circle for circle in read_circles(task / f"{name}.tsv.gz") if len(circle.sequence) <= SHORT_BASES]
+        for name in ("train", "dev")
+    }
+    print(", ".join(f"{len(circles):,} {name}" for name, circles in splits.items()))
+    for model, pooling in [*((model, "mean") for model in stages), (stages[-1], "cls")]:
+        with tempfile.TemporaryDirectory() as folder:
+            run = finetune(output=folder, model=model, pooling=pooling, epochs=1, **splits)
+        yield [model.name, f"`{pooling}`", f"{run['dev']['auroc']:.3f}", f"{run['dev']['f1']:.3f}"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("work", choices=("train", "ablate"))
+    parser.add_argument("work", choices=("train", "ablate", "transfer"))
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--genome", type=Path, required=True)
     parser.add_argument("-o", "--output", type=Path, required=True)
@@ -76,11 +89,14 @@ def main() -> None:
     first = stage(options.output / "circles", circles, dev=dev, epochs=10, learning_rate=2.5e-3)
     if options.work == "ablate":
         print_table(["from", "variant", "dev loss"], ablations(first, circles, reference, dev))
-    else:
-        settings = {"model": first, "topology": "ring", "epochs": 1, "learning_rate": 2e-3}
-        second = stage(options.output / "reference", chain(reference, circles, circles), dev=dev, **settings)
-        settings = {"model": second, "structure": 4, "max_steps": 7000, "learning_rate": 3.5e-3, "seed": 1}
-        stage(options.output / "final", chain(reference, circles, circles, circles), dev=dev, **settings)
+        return
+    settings = {"model": first, "topology": "ring", "epochs": 1, "learning_rate": 2e-3}
+    second = stage(options.output / "reference", chain(reference, circles, circles), dev=dev, **settings)
+    settings = {"model": second, "structure": 4, "max_steps": 7000, "learning_rate": 3.5e-3, "seed": 1}
+    final = stage(options.output / "final", chain(reference, circles, circles, circles), dev=dev, **settings)
+    if options.work == "transfer":
+        rows = transfer([second, final], options.data / "authentic_gc")
+        print_table(["stage", "pooling", "dev AUROC", "dev macro-F1"], rows)
 
 
 if __name__ == "__main__":

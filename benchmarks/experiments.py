@@ -10,6 +10,7 @@ import argparse
 import logging
 from pathlib import Path
 
+import hairpin_results
 import length_results
 import motif_results
 import task_results
@@ -18,7 +19,8 @@ from task_results import MODELS, TASKS, Runs
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("experiment", choices=("tasks", "long-context", "augmentation", "tokens", "gue", "motifs"))
+    experiments = ("tasks", "hairpins", "long-context", "augmentation", "tokens", "gue", "motifs")
+    parser.add_argument("experiment", choices=experiments)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--genome", type=Path, help="hg19, for long-context")
     parser.add_argument("--seeds", type=int, default=3)
@@ -33,6 +35,7 @@ def main() -> None:
     runs = Runs(options.data, options.output, options.seeds)
     {
         "tasks": lambda: task_results.tasks(runs, options.tasks, options.models),
+        "hairpins": lambda: hairpin_results.hairpins(runs),
         "long-context": lambda: length_results.long_context(runs, options.genome),
         "augmentation": lambda: task_results.augmentation(runs),
         "tokens": lambda: length_results.tokens(runs),
