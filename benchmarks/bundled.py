@@ -8,6 +8,7 @@ holds `circles`, and for `transfer` `authentic_gc`, each with train.tsv.gz and d
 """
 
 import argparse
+import json
 import logging
 import random
 import tempfile
@@ -43,6 +44,9 @@ def corpora(data: Path, genome: Path) -> tuple[list[Circle], list[Circle]]:
 def stage(output: Path, source: Any, **settings: Any) -> Path:
     if not (output / "metrics.json").exists():
         pretrain(source, output, **OBJECTIVE, **settings)
+    saved = json.loads((output / "metrics.json").read_text())["settings"]
+    if any(saved.get(name) != value for name, value in settings.items() if name not in ("model", "dev")):
+        raise SystemExit(f"{output} was trained with other settings; move it away, or choose another output")
     return output
 
 

@@ -9,19 +9,18 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from eccdnamamba import BiMambaConfig, BiMambaModel, Circle
+from eccdnamamba.data.codes import UNKNOWN, base_codes
 from eccdnamamba.training.metrics import label_scores
 
 Split = tuple[Tensor, Tensor]  # base codes (circles, length), and classes
 
-_PAD, _BATCH = 4, 32
-_CODES = np.full(256, _PAD, np.uint8)
-_CODES[list(b"ACGT")] = range(4)
+_BATCH = 32
 
 
 def encode(circles: Sequence[Circle], length: int, laps: int = 1) -> Split:
     """Each circle, `laps` times over, cut or padded to `length`."""
     text = "".join((circle.sequence[:length] * laps)[:length].ljust(length, "N") for circle in circles)
-    codes = _CODES[np.frombuffer(text.encode(), np.uint8)].reshape(len(circles), length)
+    codes = base_codes(text).reshape(len(circles), length)
     classes = np.unique([str(circle.label) for circle in circles], return_inverse=True)[1]
     return torch.from_numpy(codes), torch.from_numpy(classes)
 
@@ -60,7 +59,7 @@ class Mamba(nn.Module):
 
 
 def _logits(network: nn.Module, codes: Tensor) -> Tensor:
-    return network(torch.eye(_PAD + 1, _PAD)[codes.long()])
+    return network(torch.eye(UNKNOWN + 1, UNKNOWN)[codes.long()])
 
 
 @torch.no_grad()

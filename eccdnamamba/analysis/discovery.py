@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
+from ..data.codes import base_codes
 from ..data.splits import split_circles
 from ..errors import InputError
 from ..io import Circle
@@ -22,8 +23,6 @@ _HELD_OUT, _PATIENCE, _MIN_WIDTH = 0.25, 3, 6
 _FEWEST_SEEDS, _MOST_SEEDS, _SEED_BASES, _MOST_ROUNDS = 2, 24, 30_000_000, 8
 _COLUMN_BITS = 0.15  # what a flanking column must hold to be kept
 
-_CODES = np.full(256, BLANK, np.uint8)
-_CODES[list(b"ACGT")] = range(4)
 _DIGITS = np.array(list(product(range(BLANK + 1), repeat=WORD)))
 
 
@@ -42,7 +41,7 @@ class _Part:
     def __init__(self, circles: Sequence[Circle], match_gc: bool) -> None:
         self.lengths = np.array([len(circle.sequence) for circle in circles])
         self.starts = (self.lengths + LAP).cumsum() - self.lengths - LAP
-        self.codes = _CODES[np.frombuffer(("N" * LAP).join([*(c.sequence for c in circles), ""]).encode(), np.uint8)]
+        self.codes = base_codes(("N" * LAP).join([*(circle.sequence for circle in circles), ""]))
         bases = np.array([[circle.sequence.count(base) for base in "ACGT"] for circle in circles])
         known = bases.sum(1).clip(1)
         self.composition = (bases.sum(0) + bases.sum(0)[::-1] + 1) / (2 * bases.sum() + 4)

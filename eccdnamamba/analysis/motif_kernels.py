@@ -5,19 +5,23 @@ five codes from `i`, so a matrix is scored with one look-up for each five column
 strands: (blocks, 5**5, 2).
 """
 
+from functools import partial
+
 import numpy as np
 from numba import njit, prange
 
+from ..compiling import compiled
+from ..data.codes import UNKNOWN
+
 Array = np.ndarray
-BLANK, WORD, MAX_WIDTH = 4, 5, 20
+BLANK, WORD, MAX_WIDTH = UNKNOWN, 5, 20
 LAP = MAX_WIDTH - 1
 _CHUNKS = 64
 
-serial = njit(cache=True, nogil=True, error_model="numpy")
-parallel = njit(cache=True, nogil=True, error_model="numpy", parallel=True)
+parallel = partial(compiled, parallel=True)
 
 
-@serial
+@compiled
 def _close(codes: Array, words: Array, start: int, length: int) -> None:
     for i in range(start + length, start + length + LAP):
         codes[i] = codes[i - length]
@@ -25,7 +29,7 @@ def _close(codes: Array, words: Array, start: int, length: int) -> None:
         words[i] = codes[i] * 625 + codes[i + 1] * 125 + codes[i + 2] * 25 + codes[i + 3] * 5 + codes[i + 4]
 
 
-@serial
+@compiled
 def close_circles(codes: Array, words: Array, starts: Array, lengths: Array) -> None:
     """Fill in the laps and the words."""
     for circle in range(len(starts)):
@@ -58,7 +62,7 @@ def best_sites(words: Array, starts: Array, lengths: Array, tables: Array) -> tu
     return scores, places, flipped
 
 
-@serial
+@compiled
 def erase_sites(
     codes: Array, words: Array, starts: Array, lengths: Array, tables: Array, threshold: float, width: int
 ) -> None:
@@ -71,7 +75,7 @@ def erase_sites(
         _close(codes, words, start, length)
 
 
-@serial
+@compiled
 def word_enrichment(codes: Array, starts: Array, lengths: Array, residuals: Array, k: int) -> Array:
     """For each k-mer, on the lesser of its strands: a z-score of the residuals of the circles that hold it."""
     totals = np.zeros((4**k, 4), np.float32)  # the last circle seen, and the sums of 1, the residual and its square
@@ -95,7 +99,7 @@ def word_enrichment(codes: Array, starts: Array, lengths: Array, residuals: Arra
     return z
 
 
-@serial
+@compiled
 def best_threshold(
     scores: Array, order: Array, residuals: Array, strata: Array, sizes: Array, unit: Array
 ) -> tuple[float, float]:

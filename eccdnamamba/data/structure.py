@@ -1,14 +1,11 @@
-"""What can be worked out from a circle's own bases: where a strand can pair with itself, and its composition.
-
-Bases are coded 0 to 3 for A, C, G and T, and `UNKNOWN` for one that is ambiguous or masked.
-"""
+"""What can be worked out from a circle's own bases: where a strand can pair with itself, and its composition."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
-UNKNOWN = 4
+from ..compiling import compiled
+from .codes import UNKNOWN, base_codes
 
 # -ΔG at 37 °C, in kcal/mol, of two stacked pairs, by the two bases of one strand (SantaLucia 1998).
 _STACKING = np.pad(
@@ -32,9 +29,9 @@ CIRCLE_SHARES = np.concatenate(
 )
 
 
-@njit(cache=True, error_model="numpy")
+@compiled
 def stems(bases: np.ndarray) -> np.ndarray:
-    """(2, bands, 2, bases) for a circle: pairs with a base ahead or behind, by distance, as weak and strong stems.
+    """(2, bands, 2, bases) from a circle's codes: pairs ahead and behind, by distance, as weak and strong stems.
 
     A pair scores the energy of the best gapless stem that it closes, less the threshold. A stem lies between the two
     bases of its outer pair, so each stack of the model has seen all of it on reaching one of them.
@@ -69,8 +66,8 @@ class Structure:
         letters = [token if set(token) <= set("ACGTN") else "N" for token in spelled]
         self.lengths = np.array([len(token) for token in letters])
         self.starts = self.lengths.cumsum() - self.lengths
-        self.bases = np.array(["ACGTN".index(letter) for letter in "".join(letters)], np.int8)
-        self.gap = np.full(0 if circular else _REACHES[-1], UNKNOWN, np.int8)
+        self.bases = base_codes("".join(letters))
+        self.gap = np.full(0 if circular else _REACHES[-1], UNKNOWN, np.uint8)
 
     def __call__(self, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(tokens, TOKEN_TARGETS), and the circle's own targets. Roots tame the long tail of a stem's energy."""

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
+from ..data.codes import base_codes
 from ..data.tokens import strands_of
 from ..io import Circle
 from .calibration import Adjustment, calibrate
@@ -19,8 +20,7 @@ from .tasks import Classification, Outputs, Task
 
 BASELINES_FILE = "baselines.json"
 
-_CODES = np.full(256, -1000, np.int16)  # low enough to make any 4-mer that holds an ambiguous base negative
-_CODES[list(b"ACGT")] = range(4)
+_CODES = np.array([0, 1, 2, 3, -1000], np.int32)  # low enough to make any 4-mer that holds an ambiguous base negative
 _KS = (2, 3, 4)
 _END_BASES = 4
 _COLUMNS = {"length": slice(0, 1), "GC": slice(1, 2), "k-mers": slice(None)}
@@ -30,7 +30,7 @@ _NODE_FIELDS = ("feature_idx", "num_threshold", "left", "right", "value")
 
 def composition(sequence: str) -> np.ndarray:
     """Length, GC content, the frequency of each 2-, 3- and 4-mer, and the first and last four bases."""
-    kmers = codes = _CODES[np.frombuffer(sequence.encode(), np.uint8)].astype(np.int32)
+    kmers = codes = _CODES[base_codes(sequence)]
     bases = np.bincount(codes[codes >= 0], minlength=4)
     parts = [np.array([len(codes), bases[1:3].sum() / max(1, bases.sum())])]
     for k in _KS:

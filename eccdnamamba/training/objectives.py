@@ -1,7 +1,7 @@
 """What pre-training asks of a model: masked tokens, and if wanted, the structure of each circle too.
 
-Masked tokens do not teach a model to see hairpins, or to count bases exactly. Both tell real circles from other DNA,
-and both are too faint to learn from one label a circle.
+Hairpins and exact composition both tell real circles from other DNA. A model trained on masked tokens alone shows
+little of either, and one label a circle is slow to teach them.
 """
 
 from collections.abc import Iterator

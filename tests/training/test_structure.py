@@ -11,6 +11,7 @@ from support import random_dna
 
 import eccdnamamba
 from eccdnamamba import Circle, InputError
+from eccdnamamba.data.codes import base_codes
 from eccdnamamba.data.structure import CIRCLE_SHARES, TOKEN_TARGETS, Structure, stems
 from eccdnamamba.io import reverse_complement
 from eccdnamamba.loading import load_tokenizer
@@ -18,10 +19,6 @@ from eccdnamamba.loading import load_tokenizer
 STACKS = {"AA": 1.0, "AT": 0.88, "TA": 0.58, "CA": 1.45, "GT": 1.44}
 STACKS |= {"CT": 1.28, "GA": 1.3, "CG": 2.17, "GC": 2.24, "GG": 1.84}
 STACKS |= {reverse_complement(doublet): energy for doublet, energy in STACKS.items()}
-
-
-def coded(sequence):
-    return np.array(["ACGTN".index(base) for base in sequence], np.int8)
 
 
 def plain_stems(sequence):
@@ -53,10 +50,10 @@ def targets(sequence, circular=True):
 def test_stems_match_a_plain_search_on_any_rotation_and_strand(length):
     rng = random.Random(length)
     sequence = "".join(rng.choices("ACGTN", [5, 5, 5, 5, 1], k=length))
-    found = stems(coded(sequence))
+    found = stems(base_codes(sequence))
     assert found == pytest.approx(plain_stems(sequence), abs=1e-3)
-    assert stems(np.roll(coded(sequence), 3)) == pytest.approx(np.roll(found, 3, axis=-1), abs=1e-3)
-    assert stems(coded(reverse_complement(sequence))) == pytest.approx(found[::-1, ..., ::-1], abs=1e-3)
+    assert stems(np.roll(base_codes(sequence), 3)) == pytest.approx(np.roll(found, 3, axis=-1), abs=1e-3)
+    assert stems(base_codes(reverse_complement(sequence))) == pytest.approx(found[::-1, ..., ::-1], abs=1e-3)
 
 
 def test_a_hairpin_across_the_junction_counts_only_in_a_circle_and_not_when_masked():
@@ -65,7 +62,7 @@ def test_a_hairpin_across_the_junction_counts_only_in_a_circle_and_not_when_mask
     near_and_strong = [1, 7]
     assert tokens[:, near_and_strong].max(0).min() > 1 and not line[:, near_and_strong].any()
     assert not tokens[0].any() and not targets("AA[MASK]" + sequence[8:])[0][:, near_and_strong].any()
-    assert (tokens**2).sum(0) == pytest.approx(stems(coded(sequence)).reshape(TOKEN_TARGETS, -1).sum(1), rel=1e-5)
+    assert (tokens**2).sum(0) == pytest.approx(stems(base_codes(sequence)).reshape(TOKEN_TARGETS, -1).sum(1), rel=1e-5)
     assert circle[:5] == pytest.approx([np.log(46), *(sequence.count(base) / 46 for base in "ACGT")])
 
 
