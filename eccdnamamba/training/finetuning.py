@@ -90,7 +90,7 @@ def finetune(
     ours_only |= {"probe": probe or None, "bpe_dropout": bpe_dropout, "push_to_hub": push_to_hub}
     start = start_from(model, trust_remote_code, stranded, cut, ours_only)
     runtime, workspace = Runtime.choose(device, dtype), Workspace(output, model, push_to_hub, public)
-    learning_rate = learning_rate or (3e-3 if probe else start.learning_rate * (3 if lora else 1))
+    learning_rate = learning_rate or (3e-3 if probe else start.rates.lora if lora else start.rates.pretrained)
     bpe_dropout = bpe_dropout or 0.0
     kind = Regression if regression else Classification
     settings: dict[str, Any] = {
@@ -140,6 +140,7 @@ def finetune(
                 Steps(corpora["train"], objective, runtime, batch_size, budget, seed, epochs, max_steps, augment, pool),
                 workspace,
                 learning_rate=learning_rate,
+                head_rate=max(learning_rate, start.rates.least_for_head),
                 score=lambda: score_dev(_outputs(network, corpora["dev"], runtime).mean(0)),
                 dev_circles=len(corpora["dev"]),
                 patience=patience,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import nn
 
@@ -16,12 +16,20 @@ from ..modeling_eccdnamamba import BiMambaForSequenceClassification, BiMambaMode
 from .tasks import Task
 
 
+class Rates(NamedTuple):
+    """The default peak learning rates. A fast rate undoes pre-training, but a new head needs one."""
+
+    pretrained: float
+    lora: float
+    least_for_head: float
+
+
 @dataclass
 class Start:
     is_ours: bool
     encoder: StrandEncoder
     settings: dict[str, Any]
-    learning_rate: float
+    rates: Rates
     classifier: Callable[[Task], Any]
 
     @property
@@ -45,7 +53,9 @@ def start_from(
         def foreign(task: Task) -> Foreign:
             return Foreign(str(source), trust_remote_code, {**task.config, **reading})
 
-        return Start(False, ForeignEncoder(tokenizer, stranded, cut, config), reading, 3e-5, foreign)
+        return Start(
+            False, ForeignEncoder(tokenizer, stranded, cut, config), reading, Rates(3e-5, 3 * 3e-5, 0), foreign
+        )
 
     changes = {name: given[name] for name in ("pooling", "topology") if name in given}
     backbone = load_model(BiMambaModel, source, **reading, **changes)
@@ -61,7 +71,8 @@ def start_from(
 
     settings = {**reading, "pooling": config.pooling, "topology": config.topology}
     rate = 1e-3 * min(1.0, math.sqrt(128 / config.hidden_size))
-    return Start(True, StrandEncoder(load_tokenizer(source), stranded, cut), settings, rate, ours)
+    rates = Rates(rate / 2, 3 * rate, 2 * rate)
+    return Start(True, StrandEncoder(load_tokenizer(source), stranded, cut), settings, rates, ours)
 
 
 def output_layer(network: Any) -> nn.Linear:

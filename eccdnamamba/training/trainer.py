@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
+from itertools import product
 from operator import itemgetter
 from typing import Any
 
@@ -14,6 +15,7 @@ from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, Tra
 
 from ..errors import InputError
 from .activations import blocks_of, recompute_activations, tokens_that_fit
+from .averaging import Averaging, averaged
 from .checkpoints import Checkpoints, copy_weights
 from .steps import Steps
 from .wording import summary
@@ -36,8 +38,10 @@ class _Progress(ProgressCallback):
 class StepTrainer(Trainer):
     """AdamW, with linear warm-up and decay. `score` gives the metrics of the `dev_circles`.
 
-    With `patience`, the model ends with the weights of the least dev loss, and training stops once that many scores in
-    a row have failed to better it.
+    `head_rate` is the peak rate of the model's `classifier`, if it differs.
+
+    With `patience`, dev scores a running average of the weights. The model ends with the average of the least dev loss,
+    and training stops once that many scores in a row have failed to better it.
     """
 
     def __init__(
@@ -47,13 +51,14 @@ class StepTrainer(Trainer):
         workspace: Workspace,
         *,
         learning_rate: float,
+        head_rate: float | None = None,
         score: Callable[[], dict[str, float]],
         dev_circles: int,
         patience: int | None = None,
         save_steps: int | None = None,
     ) -> None:
         self.steps, self.score, self.patience, self.runtime = steps, score, patience, steps.runtime
-        self.checkpoints = Checkpoints(workspace, save_steps)
+        self.checkpoints, self.head_rate = Checkpoints(workspace, save_steps), head_rate or learning_rate
         self.fitting_tokens = tokens_that_fit(model, self.runtime)
         # Often enough to choose well, and seldom enough to take about a tenth of the time.
         evaluations = min(_MOST_EVALUATIONS, math.ceil(len(steps) * steps.batch_size / (5 * dev_circles)))
@@ -80,7 +85,8 @@ class StepTrainer(Trainer):
             raise InputError(f"Trainer cannot use --device {self.runtime.device}; choose it with CUDA_VISIBLE_DEVICES")
         if args.n_gpu > 1:
             args._n_gpu = 1  # DataParallel would split a packed batch; several GPUs are used through torchrun
-        super().__init__(model, args, train_dataset=steps, eval_dataset=steps, callbacks=[self.checkpoints])
+        callbacks = [Averaging(), self.checkpoints] if patience else [self.checkpoints]
+        super().__init__(model, args, train_dataset=steps, eval_dataset=steps, callbacks=callbacks)
         self.remove_callback(ProgressCallback)
         self.remove_callback(PrinterCallback)
         self.add_callback(_Progress)
@@ -100,9 +106,22 @@ class StepTrainer(Trainer):
         workers = 2 if self.runtime.device.type == "cuda" else 0
         return DataLoader(self.steps, collate_fn=itemgetter(0), num_workers=workers)
 
-    def get_decay_parameter_names(self, model: torch.nn.Module) -> list[str]:
-        """Matrices only: not norms, biases, `A_log`, `dt_bias` or `D`."""
-        return [name for name, parameter in model.named_parameters() if parameter.ndim > 1]
+    def get_optimizer_cls_and_kwargs(self, args: TrainingArguments, model: Any = None) -> Any:  # type: ignore[override]
+        kind, options = super().get_optimizer_cls_and_kwargs(args, model)
+        trained = [(name, parameter) for name, parameter in model.named_parameters() if parameter.requires_grad]
+        options["params"] = [
+            {
+                "params": [
+                    parameter
+                    for name, parameter in trained
+                    if (parameter.ndim > 1) == is_matrix and name.startswith("classifier.") == in_head
+                ],
+                "weight_decay": WEIGHT_DECAY if is_matrix else 0.0,  # not norms, biases, `A_log`, `dt_bias` or `D`
+                "lr": self.head_rate if in_head else args.learning_rate,
+            }
+            for is_matrix, in_head in product((True, False), (False, True))  # checkpoints number them in this order
+        ]
+        return kind, options
 
     def training_step(self, model: Any, inputs: dict[str, Any], num_items_in_batch: Any = None) -> torch.Tensor:
         model.train()
@@ -125,7 +144,8 @@ class StepTrainer(Trainer):
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         self.model.eval()
-        scores = self.score()
+        with averaged(self.optimizer):
+            scores, weights = self.score(), copy_weights(self.model) if self.patience else {}
         if not all(map(math.isfinite, scores.values())):
             raise InputError(
                 f"the dev loss is not finite at step {self.state.global_step:,}; try a lower --learning-rate"
@@ -134,7 +154,7 @@ class StepTrainer(Trainer):
             history = [*self._history(), {**scores, "step": self.state.global_step}]
             best = min(history, key=itemgetter("loss"))
             if best is history[-1]:
-                self.checkpoints.best = copy_weights(self.model)
+                self.checkpoints.best = weights
             if sum(entry["step"] > best["step"] for entry in history) >= self.patience:
                 self.control.should_training_stop = True
         with tqdm.external_write_mode():

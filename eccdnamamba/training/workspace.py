@@ -49,9 +49,11 @@ class Workspace:
         if not self.last_checkpoint():
             return False
         earlier = self.recipe()
-        if changed := [name for name, value in json.loads(json.dumps(recipe)).items() if earlier.get(name) != value]:
+        changed = [name for name, value in json.loads(json.dumps(recipe)).items() if earlier.get(name) != value]
+        if changed:
+            were = (name if name == "data" else f"{name} (it had {earlier.get(name)})" for name in changed)
             raise InputError(
-                f"{self.output}: an unfinished run here differs in {', '.join(changed)}; repeat its command to "
+                f"{self.output}: an unfinished run here differs in {', '.join(were)}; repeat its command to "
                 f"resume it, or delete {self.folder} to start again"
             )
         return True

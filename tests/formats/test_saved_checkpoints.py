@@ -1,6 +1,8 @@
 """Checkpoints of each released format, with the outputs that they gave then. Never regenerate them."""
 
 import json
+import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -27,3 +29,15 @@ def test_it_opens_whole_and_gives_the_same_outputs(folder, backend):
     assert eccdnamamba.embed(expected["sequence"], model=folder).embeddings[0] == pytest.approx(
         expected["embedding"], abs=1e-5
     )
+
+
+def test_an_unfinished_run_of_version_0_2_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "v1", tmp_path / "v1"))
+    saved = json.loads(Path("unfinished/checkpoints/step-4/trainer_state.json").read_text())["log_history"]
+    losses = [entry["eval_loss"] for entry in saved if "eval_loss" in entry]
+    resume = partial(eccdnamamba.finetune, "circles.tsv", "unfinished", model="masked-lm", max_steps=6, resume=True)
+    with pytest.raises(eccdnamamba.InputError, match=r"learning_rate \(it had 0\.001\)"):
+        resume()
+    history = resume(learning_rate=0.001)["history"]
+    assert losses and [entry["loss"] for entry in history if entry["step"] <= 4] == losses
+    assert history[-1]["step"] == 6 and history[-1]["loss"] < losses[-1]

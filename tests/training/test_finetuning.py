@@ -20,6 +20,7 @@ from eccdnamamba.data.batching import pack
 from eccdnamamba.foreign import Foreign
 from eccdnamamba.io import reverse_complement
 from eccdnamamba.loading import load_tokenizer
+from eccdnamamba.training.trainer import StepTrainer
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +73,39 @@ def test_training_stops_when_dev_no_longer_improves(tmp_path, splits, tiny_model
     run = eccdnamamba.finetune(splits["train"], tmp_path, **options)
     assert run["history"][-1]["step"] < 60 and run["dev"] == run["history"][-3]
     assert "optimistic" in (tmp_path / "report.html").read_text()
+
+
+def test_the_saved_model_is_a_weighted_mean_of_the_steps(tmp_path, splits, tiny_model, monkeypatch):
+    name, seen, step = "backbone.fusion.0.weight", [], StepTrainer.training_step
+
+    def watched(self, *arguments):
+        if not self.state.global_step:
+            weight = self.model.get_parameter(name)
+            self.optimizer.optimizer.register_step_post_hook(lambda *_: seen.append(weight.detach().double()))
+        return step(self, *arguments)
+
+    monkeypatch.setattr(StepTrainer, "training_step", watched)
+    run = eccdnamamba.finetune(**splits, output=tmp_path, model=tiny_model, max_steps=30, learning_rate=2e-3)
+    kept = run["dev"]["step"]
+    expected = np.average(seen[:kept], axis=0, weights=[n * (n + 1) * (n + 2) for n in range(1, kept + 1)])
+    assert load_file(tmp_path / "model.safetensors")[name].numpy() == pytest.approx(expected, abs=1e-6)
+    assert kept > run["history"][0]["step"] and np.abs(seen[kept - 1].numpy() - expected).max() > 1e-4
+
+
+@pytest.mark.parametrize(("given", "body", "head"), [(None, 5e-4, 2e-3), (1e-4, 1e-4, 2e-3), (5e-3, 5e-3, 5e-3)])
+def test_the_new_head_has_a_rate_of_its_own(tmp_path, splits, tiny_model, monkeypatch, given, body, head):
+    rates, step = {}, StepTrainer.training_step
+
+    def watched(self, *arguments):
+        groups = {parameter: group for group in self.optimizer.param_groups for parameter in group["params"]}
+        for name, parameter in self.model.named_parameters():
+            rates.setdefault(name.split(".")[0], set()).add(groups[parameter]["initial_lr"])
+            assert bool(groups[parameter]["weight_decay"]) == (parameter.ndim > 1)
+        return step(self, *arguments)
+
+    monkeypatch.setattr(StepTrainer, "training_step", watched)
+    eccdnamamba.finetune(**splits, output=tmp_path, model=tiny_model, max_steps=1, learning_rate=given)
+    assert rates == {"backbone": {body}, "classifier": {head}}
 
 
 def test_an_unknown_cut_changes_nothing_and_is_remembered(tmp_path, splits, tiny_model, tiny_classifier):
