@@ -53,9 +53,8 @@ def start_from(
         def foreign(task: Task) -> Foreign:
             return Foreign(str(source), trust_remote_code, {**task.config, **reading})
 
-        return Start(
-            False, ForeignEncoder(tokenizer, stranded, cut, config), reading, Rates(3e-5, 3 * 3e-5, 0), foreign
-        )
+        rate, encoder = 3e-5, ForeignEncoder(tokenizer, stranded, cut, config)
+        return Start(False, encoder, reading, Rates(rate, 3 * rate, 0), foreign)
 
     changes = {name: given[name] for name in ("pooling", "topology") if name in given}
     backbone = load_model(BiMambaModel, source, **reading, **changes)

@@ -145,7 +145,7 @@ class StepTrainer(Trainer):
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         self.model.eval()
         with averaged(self.optimizer):
-            scores, weights = self.score(), copy_weights(self.model) if self.patience else {}
+            scores = self.score()
         if not all(map(math.isfinite, scores.values())):
             raise InputError(
                 f"the dev loss is not finite at step {self.state.global_step:,}; try a lower --learning-rate"
@@ -154,7 +154,8 @@ class StepTrainer(Trainer):
             history = [*self._history(), {**scores, "step": self.state.global_step}]
             best = min(history, key=itemgetter("loss"))
             if best is history[-1]:
-                self.checkpoints.best = weights
+                with averaged(self.optimizer):
+                    self.checkpoints.best = copy_weights(self.model)
             if sum(entry["step"] > best["step"] for entry in history) >= self.patience:
                 self.control.should_training_stop = True
         with tqdm.external_write_mode():

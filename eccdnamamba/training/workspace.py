@@ -53,7 +53,7 @@ class Workspace:
         if changed:
             were = (name if name == "data" else f"{name} (it had {earlier.get(name)})" for name in changed)
             raise InputError(
-                f"{self.output}: an unfinished run here differs in {', '.join(were)}; repeat its command to "
+                f"{self.output}: an unfinished run here differs in {', '.join(were)}; use its settings to "
                 f"resume it, or delete {self.folder} to start again"
             )
         return True
