@@ -114,15 +114,15 @@ class _AddStart(torch.autograd.Function):
     def forward(ctx: Any, y: Tensor, C: Tensor, log_decay: Tensor, initial: Tensor, offsets: Tensor) -> Tensor:
         inputs = C, log_decay.clamp(min=-40.0).exp_().masked_fill_(log_decay < -40.0, 0.0), initial, offsets
         ctx.save_for_backward(*inputs)
-        out = y.new_empty(y.shape)
-        _launch(start_forward, y, *inputs, torch.get_num_threads(), out)
+        out = y.clone() if any(ctx.needs_input_grad) else y
+        _launch(start_forward, out, *inputs, torch.get_num_threads())
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         C, decay, initial, _ = inputs = ctx.saved_tensors
-        gradients = C.new_zeros(C.shape), C.new_empty(decay.shape), C.new_empty(initial.shape)
+        gradients = C.new_zeros(C.shape), C.new_zeros(decay.shape), C.new_empty(initial.shape)
         _launch(start_backward, *inputs, torch.get_num_threads(), _rows(dy), *gradients)
         return dy, *gradients, None
 
@@ -165,14 +165,15 @@ def fused_scan(
     initial: Tensor | None = None,
     return_final: bool = False,
 ) -> tuple[Tensor, Tensor | None]:
-    start = _absent(*x.shape[1:], B.shape[1]) if initial is None else initial
+    start = _absent(x.shape[1], B.shape[1], x.shape[2]) if initial is None else initial.mT
     inputs = (x.flatten(1), dt, dt * A, B, C, D, start)
     y, final = _Scan.apply(return_final, *map(_rows, inputs), tile.offsets)
-    return y.view(x.shape).to(x.dtype), final if return_final else None
+    return y.view(x.shape).to(x.dtype), final.mT if return_final else None
 
 
 def fused_add_start(y: Tensor, C: Tensor, log_decay: Tensor, initial: Tensor, tile: Tile) -> Tensor:
-    return _AddStart.apply(*map(_rows, (y.flatten(1), C, log_decay, initial)), tile.offsets).view(y.shape).to(y.dtype)
+    inputs = y.flatten(1), C, log_decay, initial.mT
+    return _AddStart.apply(*map(_rows, inputs), tile.offsets).view(y.shape).to(y.dtype)
 
 
 def fused_norm(x: Tensor, weight: Tensor, eps: float, gate: Tensor | None = None) -> Tensor:

@@ -42,8 +42,8 @@ def _silu_slope(x: Vector, sigmoid_x: Vector) -> Vector:
 @inner
 def _copy(target: Array, source: Array) -> None:
     for i in range(source.shape[0]):
-        for j in range(source.shape[1]):
-            target[i, j] = source[i, j]
+        for j in range(0, source.shape[1], LANES):
+            store(target, i, j, load(source, i, j))
 
 
 @inner
@@ -112,7 +112,7 @@ def convolve_backward(
 
 
 # The scan. Each task is one head of one row, and the tasks are cut into `parts` runs, one for each thread.
-# x, y: (T, H * P). dt, decay: (T, H). States: (R, H, P, N).
+# x, y: (T, H * P). dt, decay: (T, H). States: (R, H, N, P), the transpose of torch's, as the forward pass uses them.
 
 
 @inner
@@ -164,11 +164,16 @@ def _recur(
 
 @inner
 def _state(states: Array, row: int, head: int, transposed: bool) -> Array:
-    """A working copy of one state: (P, N), or (N, P) if `transposed`."""
-    P, N = states.shape[2:]
-    S = _buffer(N, P) if transposed else _buffer(P, N)
-    if len(states):
-        _copy(S, states[row, head].T if transposed else states[row, head])
+    """A working copy of one state: (N, P), or (P, N) if `transposed`."""
+    N, P = states.shape[2:]
+    S = _buffer(P, N) if transposed else _buffer(N, P)
+    if len(states) and transposed:
+        source = states[row, head]
+        for p in range(P):
+            for n in range(N):
+                S[p, n] = item(source, n, p)
+    elif len(states):
+        _copy(S, states[row, head])
     return S
 
 
@@ -197,7 +202,7 @@ def scan_forward(
         for task in range(_first_task(offsets, H, share, parts), _first_task(offsets, H, share + 1, parts)):
             row, h = divmod(task, H)
             start, end = offsets[row], offsets[row + 1]
-            xs, ys, S = _head(x, h, H), _head(y, h, H), _state(initial, row, h, True)
+            xs, ys, S = _head(x, h, H), _head(y, h, H), _state(initial, row, h, False)
             for low in range(start, end, BLOCK):
                 high = min(low + BLOCK, end)
                 _recur(S, _head(decay, h, H), _head(dt, h, H), B, xs, C, ys, low, high - 1)
@@ -206,7 +211,7 @@ def scan_forward(
                     for j in range(0, xs.shape[1], LANES):
                         _add(ys, t, j, direct * load(xs, t, j))
             if len(final):
-                _copy(final[row, h], S.T)
+                _copy(final[row, h], S)
 
 
 def scan_backward(
@@ -216,7 +221,7 @@ def scan_backward(
 ) -> None:  # fmt: skip
     """`following[t]` is `decay[t + 1]`, and 1 at a row's end. dB, dC: (T, H * N) and dD: (R, H), still to be summed."""
     H = len(D)
-    P, N = initial.shape[2:]
+    N, P = initial.shape[2:]
     for part in prange(parts):
         share = np.intp(part)
         for task in range(_first_task(offsets, H, share, parts), _first_task(offsets, H, share + 1, parts)):
@@ -226,14 +231,14 @@ def scan_backward(
             after, blocks = _head(following, h, H), (end - start + BLOCK - 1) // BLOCK
 
             # 1. The states again, read with dy, give dC. Keep the one at the end of each block.
-            S, saved = _state(initial, row, h, False), _buffer(blocks * P, N)
+            S, saved = _state(initial, row, h, True), _buffer(blocks * P, N)
             for block in range(blocks):
                 low = start + block * BLOCK
                 _recur(S, _head(decay, h, H), _head(dt, h, H), xs, B, dys, dCs, low, min(low + BLOCK, end) - 1)
                 _copy(saved[block * P : (block + 1) * P], S)
 
             # 2. The states' gradient G runs backwards. Read with x it gives dB; transposed and read with B, dx.
-            G, GT = _state(dfinal, row, h, False), _state(dfinal, row, h, True)
+            G, GT = _state(dfinal, row, h, True), _state(dfinal, row, h, False)
             dskip = 0.0
             for block in range(blocks - 1, -1, -1):
                 low = start + block * BLOCK
@@ -256,61 +261,83 @@ def scan_backward(
                         _add(dCs, t, j, step * xdy * load(B, t, j))
             dD[row, h] = dskip
             if len(dinitial):
-                for p in range(P):
-                    for j in range(0, N, LANES):
-                        store(dinitial[row, h], p, j, item(decay, start, h) * load(G, p, j))
+                for n in range(N):
+                    for j in range(0, P, LANES):
+                        store(dinitial[row, h], n, j, item(decay, start, h) * load(GT, n, j))
 
 
-# What each row's starting state adds to a scan's output. y: (T, H * P). decay: (T, H), since the
-# row's start; most heads soon forget, and where it is 0 there is no work.
+# What each row's starting state adds to a scan's output. y: (T, H * P). decay: (T, H), since the row's start, so it
+# never grows along a row; from where it is 0 there is no work.
 
 
 @inlined
-def _read(S: Array, queries: Array, t: int, first: int, column: int) -> Vector:
-    """`queries[t, first : first + len(S)] @ S`, at one vector's columns. Four sums hide the latency of each."""
-    a = b = c = d = splat(0)
-    for i in range(0, S.shape[0], 4):
-        a += item(queries, t, first + i) * load(S, i, column)
-        b += item(queries, t, first + i + 1) * load(S, i + 1, column)
-        c += item(queries, t, first + i + 2) * load(S, i + 2, column)
-        d += item(queries, t, first + i + 3) * load(S, i + 3, column)
-    return a + b + (c + d)
+def _four(t: int, end: int) -> tuple:
+    """Four tokens from `t`, to share each pass over a state. The row's last stands in for any past its end."""
+    return t, min(t + 1, end - 1), min(t + 2, end - 1), min(t + 3, end - 1)
 
 
-def start_forward(y: Array, C: Array, decay: Array, initial: Array, offsets: Array, parts: int, out: Array) -> None:
-    H, P = initial.shape[1:3]
+@inlined
+def _read(S: Array, queries: Array, tokens: tuple, column: int) -> tuple:
+    """`queries[t] @ S` at one vector's columns, for each of four tokens. Eight sums hide the latency of each."""
+    t0, t1, t2, t3 = tokens
+    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(0)
+    for i in range(0, S.shape[0], 2):
+        a, b = load(S, i, column), load(S, i + 1, column)
+        a0, b0 = a0 + item(queries, t0, i) * a, b0 + item(queries, t0, i + 1) * b
+        a1, b1 = a1 + item(queries, t1, i) * a, b1 + item(queries, t1, i + 1) * b
+        a2, b2 = a2 + item(queries, t2, i) * a, b2 + item(queries, t2, i + 1) * b
+        a3, b3 = a3 + item(queries, t3, i) * a, b3 + item(queries, t3, i + 1) * b
+    return a0 + b0, a1 + b1, a2 + b2, a3 + b3
+
+
+def start_forward(y: Array, C: Array, decay: Array, initial: Array, offsets: Array, parts: int) -> None:
+    """Adds to `y` in place."""
+    H, _, P = initial.shape[1:]
     for part in prange(parts):
         share = np.intp(part)
         for task in range(_first_task(offsets, H, share, parts), _first_task(offsets, H, share + 1, parts)):
             row, h = divmod(task, H)
-            S = _state(initial, row, h, True)
-            for t in range(offsets[row], offsets[row + 1]):
-                left = item(decay, t, h)
+            S, end = initial[row, h], offsets[row + 1]
+            for t in range(offsets[row], end, 4):
+                if not item(decay, t, h):
+                    break
                 for j in range(0, P, LANES):
-                    value = load(y, t, h * P + j)
-                    store(out, t, h * P + j, value + left * _read(S, C, t, 0, j) if left else value)
+                    read = _read(S, C, _four(t, end), j)
+                    for k in range(4):
+                        if t + k < end:
+                            _add(y, t + k, h * P + j, item(decay, t + k, h) * read[k])
 
 
 def start_backward(
     C: Array, decay: Array, initial: Array, offsets: Array, parts: int, dy: Array,
     dC: Array, dlog_decay: Array, dinitial: Array,
 ) -> None:  # fmt: skip
-    """dC starts as zeros. A row's heads share dC, so here a task is a whole row."""
-    H, P, N = initial.shape[1:]
+    """dC and dlog_decay start as zeros. A row's heads share dC, so here a task is a whole row."""
+    H, N, P = initial.shape[1:]
     for part in prange(parts):
         share = np.intp(part)
         for row in range(_first_task(offsets, 1, share, parts), _first_task(offsets, 1, share + 1, parts)):
             for h in range(H):
-                S, G = _state(initial, row, h, False), _buffer(P, N)
-                for t in range(offsets[row], offsets[row + 1]):
-                    left, products = item(decay, t, h), splat(0)
-                    for j in range(0, N if left else 0, LANES):
-                        dquery, query = left * _read(S, dy, t, h * P, j), left * load(C, t, j)
-                        _add(dC, t, j, dquery)
-                        products += dquery * load(C, t, j)
-                        for p in range(P):
-                            _add(G, p, j, item(dy, t, h * P + p) * query)
-                    dlog_decay[t, h] = total(products)
+                S, G, dys, end = _state(initial, row, h, True), _buffer(N, P), _head(dy, h, H), offsets[row + 1]
+                for t in range(offsets[row], end, 4):
+                    if not item(decay, t, h):
+                        break
+                    t0, t1, t2, t3 = tokens = _four(t, end)
+                    for j in range(0, N, LANES):
+                        read = _read(S, dys, tokens, j)
+                        for k in range(4):
+                            if t + k < end:
+                                dquery = item(decay, t + k, h) * read[k]
+                                _add(dC, t + k, j, dquery)
+                                dlog_decay[t + k, h] += total(dquery * load(C, t + k, j))
+                    for j in range(0, P, LANES):
+                        d0 = item(decay, t0, h) * load(dys, t0, j)
+                        d1 = item(decay, t1, h) * load(dys, t1, j) if t1 > t0 else splat(0)
+                        d2 = item(decay, t2, h) * load(dys, t2, j) if t2 > t1 else splat(0)
+                        d3 = item(decay, t3, h) * load(dys, t3, j) if t3 > t2 else splat(0)
+                        for n in range(N):
+                            sums = load(G, n, j) + item(C, t0, n) * d0 + item(C, t1, n) * d1
+                            store(G, n, j, sums + item(C, t2, n) * d2 + item(C, t3, n) * d3)
                 _copy(dinitial[row, h], G)
 
 

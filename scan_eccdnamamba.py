@@ -114,7 +114,10 @@ def periodic_state(final: Tensor, log_decay: Tensor) -> Tensor:
 
 
 def add_start(y: Tensor, C: Tensor, log_decay: Tensor, initial: Tensor, tile: Tile) -> Tensor:
-    """A scan's output `y`, had each row started from `initial` and not from zero. log_decay: (T, H), since then."""
+    """A scan's output `y`, had each row started from `initial` and not from zero. log_decay: (T, H), since then.
+
+    A back end may overwrite `y` where no gradient is needed.
+    """
     rows = zip(C.split(tile.lengths), initial.to(C.dtype).flatten(1, 2).mT.unbind(), strict=True)
     read = [row @ state for row, state in rows]
     carried = (torch.cat(read) if len(read) > 1 else read[0]).view_as(y)
