@@ -2,7 +2,7 @@
 
     python benchmarks/bundled.py {train,ablate,transfer} --data FOLDER --genome hg19.fa -o runs/bundled
 
-`train` writes the three stages to `circles`, `reference` and `final` in the output, and resumes if it was stopped.
+`train` writes the four stages to `circles`, `reference`, `structure` and `final` in the output, and resumes if stopped.
 `ablate` varies pre-training, and `transfer` fine-tunes the stages; each first makes the stages that it needs. FOLDER
 holds `circles`, and for `transfer` `authentic_gc`, each with train.tsv.gz and dev.tsv.gz.
 """
@@ -21,6 +21,7 @@ from blocks import stretches
 from measure import print_table
 
 from eccdnamamba import Circle, finetune, pretrain, read_circles
+from eccdnamamba.io import reverse_complement
 
 OBJECTIVE: dict[str, Any] = {"mask_rate": 0.3, "mean_span": 1.3, "batch_size": 48}
 SHORT_STEPS, SHORT_BASES = 100, 400
@@ -39,6 +40,36 @@ def corpora(data: Path, genome: Path) -> tuple[list[Circle], list[Circle]]:
     circles = [circle for circle in read_circles(data / "circles/train.tsv.gz") if len(circle.sequence) <= 10_000]
     rng = random.Random(0)
     return circles, list(stretches(genome, "train", lambda: len(rng.choice(circles).sequence)))
+
+
+def inverted(sequence: str, rng: random.Random) -> str:
+    """The sequence with a worn, inverted copy of one part of it: usually of its start, at its end."""
+    n = len(sequence)
+    arm = min(n // 3, round(8 * 19 ** rng.random()))
+    if rng.random() < 2 / 3:
+        source, target = rng.randint(0, min(n // 8, 10)), n - arm - rng.randint(0, min(n // 8, 10))
+    else:
+        loop = min(n // 3, round(4 * 25 ** rng.random()))
+        source = rng.randint(0, n - 2 * arm - loop)
+        target = source + arm + loop
+    wear = rng.uniform(0, 0.3)
+    copy = (
+        "".join(rng.choices("ACGT", k=rng.choices((0, 1, 2), (1, 18, 1))[0])) if rng.random() < wear else base
+        for base in reverse_complement(sequence[source : source + arm])
+    )
+    return sequence[:target] + "".join(copy) + sequence[target + arm :]
+
+
+def folding_corpus(circles: list[Circle], genome: Path) -> Iterator[Circle]:
+    """The circles, and the reference cut twice over, made more like them in GC content and inverted repeats."""
+    rng = random.Random(1)
+    lengths = [len(circle.sequence) for circle in circles if len(circle.sequence) <= 1500]
+    yield from 3 * circles
+    for _ in range(2):
+        for stretch in stretches(genome, "train", lambda: rng.choice(lengths)):
+            sequence = stretch.sequence
+            if (sequence.count("G") + sequence.count("C")) / len(sequence) > rng.uniform(0.28, 0.5):
+                yield Circle(stretch.id, inverted(sequence, rng) if rng.random() < 0.15 else sequence)
 
 
 def stage(output: Path, source: Any, **settings: Any) -> Path:
@@ -97,9 +128,11 @@ def main() -> None:
     settings = {"model": first, "topology": "ring", "epochs": 1, "learning_rate": 2e-3}
     second = stage(options.output / "reference", chain(reference, circles, circles), dev=dev, **settings)
     settings = {"model": second, "structure": 4, "max_steps": 7000, "learning_rate": 3.5e-3, "seed": 1}
-    final = stage(options.output / "final", chain(reference, circles, circles, circles), dev=dev, **settings)
+    third = stage(options.output / "structure", chain(reference, circles, circles, circles), dev=dev, **settings)
+    settings = {"model": third, "structure": 1, "folding": 3, "max_steps": 9000, "learning_rate": 3e-3, "seed": 2}
+    final = stage(options.output / "final", folding_corpus(circles, options.genome), dev=dev, **settings)
     if options.work == "transfer":
-        rows = transfer([second, final], options.data / "authentic_gc")
+        rows = transfer([second, third, final], options.data / "authentic_gc")
         print_table(["stage", "pooling", "dev AUROC", "dev macro-F1"], rows)
 
 

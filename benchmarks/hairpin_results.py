@@ -1,4 +1,4 @@
-"""How well hairpins alone tell each task's classes apart, on dev."""
+"""How well self-pairing alone tells each task's classes apart, on dev."""
 
 from collections.abc import Iterator
 
@@ -8,9 +8,19 @@ from sklearn.metrics import roc_auc_score
 from task_results import Runs
 
 from eccdnamamba.data.codes import base_codes
+from eccdnamamba.data.folding import SPANS, energy_gains, pair_weights
 from eccdnamamba.data.structure import stems
 
 _CLASSES = {"authentic_gc": "authentic", "cancer_short": "cancer"}
+_PAIRED_ENDS = 15  # kcal/mol
+
+
+def _scores(sequence: str) -> list[float]:
+    """Strong stems a base, free energy a base, and the energy that the junction adds."""
+    bases, span = base_codes(sequence), SPANS[-1]
+    pairs = pair_weights(bases)
+    closed, opened = (energy_gains(pairs, span, run_up).sum() for run_up in (span, 0))
+    return [stems(bases)[0, :2, 1].sum() / len(bases), closed / len(bases), closed - opened]
 
 
 def hairpins(runs: Runs) -> None:
@@ -18,9 +28,9 @@ def hairpins(runs: Runs) -> None:
         for task, label in _CLASSES.items():
             circles = runs.circles(task, "dev")
             chosen = np.array([circle.label == label for circle in circles])
-            coded = (base_codes(circle.sequence) for circle in circles)
-            strong = np.array([stems(bases)[0, :2, 1].sum() / len(bases) for bases in coded])
-            ratio = np.median(strong[chosen]) / np.median(strong[~chosen])
-            yield [f"`{task}`", label, f"{ratio:.2f}", f"{roc_auc_score(chosen, strong):.3f}"]
+            strong, energy, junction = np.array([_scores(circle.sequence) for circle in circles]).T
+            aurocs = (f"{roc_auc_score(chosen, score):.3f}" for score in (strong, energy))
+            shares = (f"{np.mean(junction[group] > _PAIRED_ENDS):.1%}" for group in (chosen, ~chosen))
+            yield [f"`{task}`", label, *aurocs, *shares]
 
-    print_table(["task", "class", "its median over the other's", "AUROC"], rows())
+    print_table(["task", "class", "AUROC of stems", "of energy", "its ends pair", "the other class's"], rows())

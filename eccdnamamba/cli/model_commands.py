@@ -55,6 +55,7 @@ def register(commands: "argparse._SubParsersAction") -> None:
     add("--mask-rate", type=float, metavar="X", help="the share of tokens to predict (default: 0.15)")
     add("--mean-span", type=float, metavar="X", help="the mean tokens in a masked span (default: 3)")
     add("--structure", type=float, metavar="X", help="also learn hairpins and composition, at this weight (try 4)")
+    add("--folding", type=float, metavar="X", help="also learn how each circle folds, at this weight (try 3)")
     add("--stranded", action="store_true", help="learn only the strand that is given")
     add("--rotate", action="store_true", help="cut each circle anew each time that it is seen")
     add("--bpe-dropout", type=float, metavar="X", help="the chance of splitting each token in two (default: 0)")

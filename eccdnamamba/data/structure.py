@@ -1,5 +1,6 @@
 """What can be worked out from a circle's own bases: where a strand can pair with itself, and its composition."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from ..compiling import compiled
 from .codes import UNKNOWN, base_codes
 
 # -ΔG at 37 °C, in kcal/mol, of two stacked pairs, by the two bases of one strand (SantaLucia 1998).
-_STACKING = np.pad(
+STACKING = np.pad(
     np.array([[1.00, 1.44, 1.28, 0.88], [1.45, 1.84, 2.17, 1.28], [1.30, 2.24, 1.84, 1.44], [0.58, 1.30, 1.45, 1.00]]),
     (0, 1),
 ).astype(np.float32)
@@ -18,15 +19,6 @@ _NEAREST, _REACHES = 4, (18, 50, 160)  # the distances between the two bases of 
 _WINDOWS = (12, 48)
 _CONTRASTS = np.array([[0, -1, 1, 0, 0], [1, 0, 0, -1, 0], [-1, 1, 1, -1, 0]]).T  # GC skew, AT skew, GC content
 _MASKED_BASES = 5  # a token's mean length
-
-TOKEN_TARGETS = 2 * len(_REACHES) * 2
-# The share of each of a circle's targets in its loss: length, bases, dinucleotides, stems, and unevenness.
-CIRCLE_SHARES = np.concatenate(
-    [
-        np.full(count, share / count)
-        for count, share in ((1, 0.2), (4, 0.3), (16, 0.2), (TOKEN_TARGETS // 2, 0.15), (3 * len(_WINDOWS), 0.15))
-    ]
-)
 
 
 @compiled
@@ -38,7 +30,7 @@ def stems(bases: np.ndarray) -> np.ndarray:
     """
     n = len(bases)
     twice = np.concatenate((bases, bases))
-    stacking = np.array([_STACKING[twice[i], twice[i + 1]] for i in range(n)])
+    stacking = np.array([STACKING[twice[i], twice[i + 1]] for i in range(n)])
     totals = np.zeros((2, len(_REACHES), 2, 2 * n), np.float32)
     # For the last two distances, by a pair's first base: its stem's energy, and whether it is a true pair.
     energies, pairs = np.zeros((2, n + 1), np.float32), np.zeros((2, n + 1), np.float32)
@@ -58,30 +50,58 @@ def stems(bases: np.ndarray) -> np.ndarray:
     return totals[..., :n] + totals[..., n:]
 
 
-class Structure:
+class Targets(ABC):
     """The targets of a row of token ids. A masked token counts as unknown bases, so they follow from the input."""
+
+    per_token: int
+    weights: np.ndarray  # of each of a circle's own targets in its loss
 
     def __init__(self, tokens: Sequence[str], cls_id: int, mask_id: int, circular: bool) -> None:
         spelled = ["" if i == cls_id else "N" * _MASKED_BASES if i == mask_id else t for i, t in enumerate(tokens)]
         letters = [token if set(token) <= set("ACGTN") else "N" for token in spelled]
         self.lengths = np.array([len(token) for token in letters])
         self.starts = self.lengths.cumsum() - self.lengths
-        self.bases = base_codes("".join(letters))
-        self.gap = np.full(0 if circular else _REACHES[-1], UNKNOWN, np.uint8)
+        self.bases, self.circular = base_codes("".join(letters)), circular
 
     def __call__(self, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(tokens, TOKEN_TARGETS), and the circle's own targets. Roots tame the long tail of a stem's energy."""
+        """(tokens, `per_token`), each summed over the token's bases, and the circle's own targets."""
         lengths = self.lengths[row]
         ends = lengths.cumsum()
         bases = self.bases[np.arange(ends[-1]) + np.repeat(self.starts[row] - ends + lengths, lengths)]
-        joined = np.concatenate([bases, self.gap])
-        by_base = stems(joined).reshape(TOKEN_TARGETS, -1)[:, : len(bases)]
-        by_token = np.add.reduceat(by_base, ends - lengths, axis=1) * (lengths > 0)
+        by_base, circle = self.of_bases(bases)
+        return (np.add.reduceat(by_base, ends - lengths, axis=1) * (lengths > 0)).T, circle
 
+    @abstractmethod
+    def of_bases(self, bases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(`per_token`, bases), and the circle's own targets."""
+
+    def joined(self, bases: np.ndarray, reach: int) -> np.ndarray:
+        """A circle of the bases. A line's ends are kept out of each other's `reach`."""
+        return np.concatenate([bases, np.full(0 if self.circular else reach, UNKNOWN, np.uint8)])
+
+
+class Structure(Targets):
+    """For a token, its stems; for a circle, its length, bases, dinucleotides, stems, and unevenness."""
+
+    per_token = 2 * len(_REACHES) * 2
+    weights = np.concatenate(
+        [
+            np.full(count, share / count)
+            for count, share in ((1, 0.2), (4, 0.3), (16, 0.2), (per_token // 2, 0.15), (3 * len(_WINDOWS), 0.15))
+        ]
+    )
+
+    def __call__(self, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        tokens, circle = super().__call__(row)
+        return np.sqrt(tokens), circle  # roots tame the long tail of a stem's energy
+
+    def of_bases(self, bases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        joined = self.joined(bases, _REACHES[-1])
+        by_base = stems(joined).reshape(self.per_token, -1)[:, : len(bases)]
         known = max(1, int((bases != UNKNOWN).sum()))
         doublets = np.bincount(joined * 5 + np.roll(joined, -1), minlength=25).reshape(5, 5) / known
         sums = _CONTRASTS[np.resize(bases, len(bases) + _WINDOWS[-1])].cumsum(0)
         unevenness = [(sums[window:][: len(bases)] - sums[: len(bases)]).std(0) for window in _WINDOWS]
-        density = np.sqrt(by_base[: TOKEN_TARGETS // 2].sum(1) / known)
+        density = np.sqrt(by_base[: self.per_token // 2].sum(1) / known)
         circle = [[np.log(len(bases))], doublets.sum(1)[:4], doublets[:4, :4].ravel(), density, *unevenness]
-        return np.sqrt(by_token.T), np.concatenate(circle)
+        return by_base, np.concatenate(circle)

@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers.modeling_outputs import MaskedLMOutput
 
 from ..data.corpus import Corpus
 from ..data.masking import IGNORED, Masker
-from ..data.structure import CIRCLE_SHARES, TOKEN_TARGETS, Structure
+from ..data.structure import Targets
 from .steps import Rows
 
 _SAMPLE = 1000  # circles whose targets give the scale of each
@@ -41,21 +42,29 @@ class MaskedSpans:
 
 
 class SpansAndStructure(MaskedSpans):
-    """Half the circles are masked, and all give their structure, whose squared error counts `weight` times.
+    """Half the circles are masked, and all give the targets of each lesson, whose squared error counts its weight.
 
     A token's label is a row of numbers: the masked token, its own targets, and its circle's. The loss is a mean over
     tokens, so it does not depend on how a step is cut into batches.
     """
 
-    def __init__(self, masker: Masker, structure: Structure, corpus: Corpus, weight: float) -> None:
+    def __init__(self, masker: Masker, lessons: dict[Targets, float], corpus: Corpus) -> None:
         super().__init__(masker)
-        self.structure, self.weight = structure, weight
+        self.lessons = lessons
+        self.token_weights = np.concatenate(
+            [np.full(t.per_token, weight / t.per_token) for t, weight in lessons.items()]
+        )
+        self.circle_weights = np.concatenate([_CIRCLE_TOKENS * weight * t.weights for t, weight in lessons.items()])
         indices = np.unique(np.linspace(0, len(corpus) - 1, _SAMPLE, dtype=int)).tolist()
-        tokens, circles = zip(*map(structure, corpus.rows(indices, [0] * len(indices))), strict=True)
+        tokens, circles = zip(*map(self.targets, corpus.rows(indices, [0] * len(indices))), strict=True)
         samples = np.concatenate(tokens), np.stack(circles)
         self.mean = np.concatenate([sample.mean(0) for sample in samples])
         deviation = np.concatenate([sample.std(0) for sample in samples])
         self.deviation = np.where(deviation > 1e-4, deviation, 1)
+
+    def targets(self, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        tokens, circle = zip(*(lesson(row) for lesson in self.lessons), strict=True)
+        return np.hstack(tokens), np.hstack(circle)
 
     def __call__(self, indices: np.ndarray, rows: Rows, rng: np.random.Generator) -> tuple[Rows, Rows]:
         half = (len(rows) + 1) // 2
@@ -63,7 +72,7 @@ class SpansAndStructure(MaskedSpans):
         inputs, answers = masked + rows[half:], answers + [np.full(len(row), IGNORED) for row in rows[half:]]
         labels = []
         for row, answer in zip(inputs, answers, strict=True):
-            tokens, circle = self.structure(row)
+            tokens, circle = self.targets(row)
             targets = (np.hstack([tokens, np.tile(circle, (len(row), 1))]) - self.mean) / self.deviation
             labels.append(np.hstack([answer[:, None], targets], dtype=np.float32))
         return inputs, labels
@@ -72,7 +81,8 @@ class SpansAndStructure(MaskedSpans):
     def teaching(self, model: Any) -> Iterator[None]:
         """The linear heads for structure are dropped afterwards, which leaves an ordinary masked language model."""
         width, plain = model.config.hidden_size, model.forward
-        heads = nn.ModuleList([nn.Linear(width, TOKEN_TARGETS), nn.Linear(width, len(CIRCLE_SHARES))])
+        counts = len(self.token_weights), len(self.circle_weights)
+        heads = nn.ModuleList(nn.Linear(width, count) for count in counts)
         for parameter in heads.parameters():
             nn.init.zeros_(parameter)
 
@@ -81,12 +91,12 @@ class SpansAndStructure(MaskedSpans):
                 return plain(input_ids, position_ids=position_ids, labels=labels, **options)
             outputs = model.backbone(input_ids, position_ids=position_ids)
             states, masked = outputs.last_hidden_state[0], labels[:, 0] != IGNORED
-            answers, of_tokens, of_circles = labels.split([1, TOKEN_TARGETS, len(CIRCLE_SHARES)], dim=1)
+            answers, of_tokens, of_circles = labels.split([1, *counts], dim=1)
             nats = F.cross_entropy(model.lm_head(states[masked]).float(), answers[masked, 0].long(), reduction="sum")
-            tokens = (heads[0](states) - of_tokens).square().mean(1).sum()
-            errors = (heads[1](outputs.pooler_output) - of_circles[position_ids[0] == 0]).square().sum(0)
-            circles = _CIRCLE_TOKENS * (errors * errors.new_tensor(CIRCLE_SHARES)).sum()
-            loss: Any = (nats / (self.masker.rate / 2) + self.weight * (tokens + circles)) / len(states)
+            tokens = (heads[0](states) - of_tokens).square().sum(0)
+            circles = (heads[1](outputs.pooler_output) - of_circles[position_ids[0] == 0]).square().sum(0)
+            errors = torch.cat([tokens, circles]) * tokens.new_tensor(np.r_[self.token_weights, self.circle_weights])
+            loss: Any = (nats / (self.masker.rate / 2) + errors.sum()) / len(states)
             return MaskedLMOutput(loss=loss)
 
         model.structure_heads, model.forward = heads.to(model.device), forward

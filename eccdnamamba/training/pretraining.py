@@ -15,6 +15,7 @@ from ..configuration_eccdnamamba import PRESETS, BiMambaConfig
 from ..data.augmentation import Augmenter, token_halves
 from ..data.batching import join, pack, token_batches
 from ..data.corpus import Corpus, read_sequences, write_sequences, write_tokens
+from ..data.folding import Folding
 from ..data.masking import IGNORED, Masker
 from ..data.splits import split_circles
 from ..data.structure import Structure
@@ -58,6 +59,7 @@ def pretrain(
     mask_rate: float = 0.15,
     mean_span: float = 3.0,
     structure: float | None = None,
+    folding: float | None = None,
     epochs: float = 3,
     max_steps: int | None = None,
     batch_size: int = 144,
@@ -77,12 +79,13 @@ def pretrain(
 
     It starts from `model`, or else from a new `preset` (`small`) and from `tokenizer` or a newly trained one. Circles
     over `max_length` bases are left out and listed. With `structure`, the model also learns each circle's hairpins and
-    composition, at that weight beside the masked tokens. An unfinished run of the same call is resumed.
+    composition, at that weight beside the masked tokens; with `folding`, its free energy, at that weight. An unfinished
+    run of the same call is resumed.
     """
     require_seed(seed)
     require_positive(epochs=epochs, max_steps=max_steps, batch_size=batch_size, learning_rate=learning_rate)
     require_positive(save_steps=save_steps, batch_tokens=batch_tokens, mask_rate=mask_rate, width=width, depth=depth)
-    require_positive(structure=structure)
+    require_positive(structure=structure, folding=folding)
     require_dropout(bpe_dropout)
     if mask_rate >= 1 or not 1 <= mean_span < 1e6 or vocab_size < 9:
         raise InputError("--mask-rate must be under 1, --mean-span at least 1, and --vocab-size at least 9")
@@ -102,7 +105,7 @@ def pretrain(
         raise InputError(f"there can be no model of this shape: {error}") from None
     settings = {
         **{"preset": None if model else preset or "small", **changes, "vocab_size": vocab_size},
-        **{"rotate": rotate, "bpe_dropout": bpe_dropout, "structure": structure},
+        **{"rotate": rotate, "bpe_dropout": bpe_dropout, "structure": structure, "folding": folding},
         **{"spelling": spelling, "mask_rate": mask_rate, "mean_span": mean_span, "max_length": max_length},
         **{"max_steps": max_steps, "batch_size": batch_size, "learning_rate": learning_rate},
         **{"epochs": None if max_steps else epochs, "seed": seed},
@@ -128,14 +131,13 @@ def pretrain(
 
     budget = batch_tokens or default_batch_tokens(network, runtime)
     augment = Augmenter(token_halves(bpe), bpe_dropout, rotate) if bpe_dropout or rotate else None
-    objective = MaskedSpans(masker)
-    if structure:
-        tokens, circular = bpe.convert_ids_to_tokens(list(range(len(bpe)))), config.topology != "linear"
-        targets = Structure(tokens, bpe.cls_token_id, bpe.mask_token_id, circular)
-        objective = SpansAndStructure(masker, targets, train, structure)
+    tokens, circular = bpe.convert_ids_to_tokens(list(range(len(bpe)))), config.topology != "linear"
+    wanted = (Structure, structure), (Folding, folding)
+    lessons = {kind(tokens, bpe.cls_token_id, bpe.mask_token_id, circular): weight for kind, weight in wanted if weight}
+    objective = SpansAndStructure(masker, lessons, train) if lessons else MaskedSpans(masker)
     steps = Steps(train, objective, runtime, batch_size, budget, seed, epochs, max_steps, augment)
     score = partial(masked_token_loss, network, held_out.strand(0), bpe, unigram, runtime)
-    spelled = spelled_embeddings(network, bpe, new=not model, longest_kmer=4 if structure else 3)  # 4-mers show stems
+    spelled = spelled_embeddings(network, bpe, new=not model, longest_kmer=4 if lessons else 3)  # 4-mers show stems
     with spelled if spelling else nullcontext(), objective.teaching(network):
         history = StepTrainer(
             network,

@@ -37,7 +37,7 @@ def assert_same_run(folder, expected_folder):
     assert max(relative_error(ours[name], theirs[name]) for name in theirs) < 1e-3
 
 
-@pytest.mark.parametrize(("launcher", "extra"), [("torchrun", {}), ("accelerate", {"structure": 4})])
+@pytest.mark.parametrize(("launcher", "extra"), [("torchrun", {}), ("accelerate", {"structure": 4, "folding": 3})])
 def test_two_ranks_pretrain_as_one(launcher, extra, tmp_path, labelled_table):
     options = {"preset": "tiny", "vocab_size": 40, "max_steps": 6, "batch_size": 9, "batch_tokens": 200, **extra}
     eccdnamamba.pretrain(labelled_table, tmp_path / "one", **options)

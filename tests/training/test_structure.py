@@ -7,18 +7,14 @@ import numpy as np
 import pytest
 from safetensors.torch import load_file
 from sklearn.linear_model import RidgeCV
+from structures import STACKS, targets_of
 from support import random_dna
 
 import eccdnamamba
 from eccdnamamba import Circle, InputError
 from eccdnamamba.data.codes import base_codes
-from eccdnamamba.data.structure import CIRCLE_SHARES, TOKEN_TARGETS, Structure, stems
+from eccdnamamba.data.structure import Structure, stems
 from eccdnamamba.io import reverse_complement
-from eccdnamamba.loading import load_tokenizer
-
-STACKS = {"AA": 1.0, "AT": 0.88, "TA": 0.58, "CA": 1.45, "GT": 1.44}
-STACKS |= {"CT": 1.28, "GA": 1.3, "CG": 2.17, "GC": 2.24, "GG": 1.84}
-STACKS |= {reverse_complement(doublet): energy for doublet, energy in STACKS.items()}
 
 
 def plain_stems(sequence):
@@ -39,13 +35,6 @@ def plain_stems(sequence):
     return totals
 
 
-def targets(sequence, circular=True):
-    tokenizer = load_tokenizer(None)
-    tokens = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
-    structure = Structure(tokens, tokenizer.cls_token_id, tokenizer.mask_token_id, circular)
-    return structure(np.array(tokenizer(sequence).input_ids))
-
-
 @pytest.mark.parametrize("length", [1, 5, 6, 31, 170])
 def test_stems_match_a_plain_search_on_any_rotation_and_strand(length):
     rng = random.Random(length)
@@ -58,18 +47,18 @@ def test_stems_match_a_plain_search_on_any_rotation_and_strand(length):
 
 def test_a_hairpin_across_the_junction_counts_only_in_a_circle_and_not_when_masked():
     sequence = "AAGGCGCG" + "A" * 30 + "CGCGCCAA"
-    (tokens, circle), line = targets(sequence), targets(sequence, circular=False)[0]
+    (tokens, circle), line = targets_of(Structure, sequence), targets_of(Structure, sequence, circular=False)[0]
     near_and_strong = [1, 7]
     assert tokens[:, near_and_strong].max(0).min() > 1 and not line[:, near_and_strong].any()
-    assert not tokens[0].any() and not targets("AA[MASK]" + sequence[8:])[0][:, near_and_strong].any()
-    assert (tokens**2).sum(0) == pytest.approx(stems(base_codes(sequence)).reshape(TOKEN_TARGETS, -1).sum(1), rel=1e-5)
+    assert not tokens[0].any() and not targets_of(Structure, "AA[MASK]" + sequence[8:])[0][:, near_and_strong].any()
+    assert (tokens**2).sum(0) == pytest.approx(stems(base_codes(sequence)).reshape(12, -1).sum(1), rel=1e-5)
     assert circle[:5] == pytest.approx([np.log(46), *(sequence.count(base) / 46 for base in "ACGT")])
 
 
 @pytest.mark.parametrize("sequence", ["A", "N", "NNNNNN", "[MASK]", "ACGTN" * 50])
-def test_every_row_has_finite_targets(sequence):
-    tokens, circle = targets(sequence)
-    assert np.isfinite(tokens).all() and np.isfinite(circle).all() and circle.shape == CIRCLE_SHARES.shape
+def test_every_row_has_finite_targets_of(Structure, sequence):
+    tokens, circle = targets_of(Structure, sequence)
+    assert np.isfinite(tokens).all() and np.isfinite(circle).all() and circle.shape == Structure.weights.shape
 
 
 def test_structure_puts_composition_in_the_embedding_and_leaves_an_ordinary_model(tmp_path, tiny_model):

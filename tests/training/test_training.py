@@ -95,11 +95,9 @@ def test_last_layers_and_a_stranded_model(tmp_path, labelled_table, tiny_model):
     assert one["p_cancer"] != other["p_cancer"]
 
 
-@pytest.mark.parametrize("structure", [None, 4])
-def test_the_token_budget_and_recomputation_change_no_weight(
-    tmp_path, labelled_table, tiny_model, monkeypatch, structure
-):
-    options = {"model": tiny_model, "max_steps": 3, "batch_size": 16, "structure": structure}
+@pytest.mark.parametrize("weight", [None, 4])
+def test_the_token_budget_and_recomputation_change_no_weight(tmp_path, labelled_table, tiny_model, monkeypatch, weight):
+    options = {"model": tiny_model, "max_steps": 3, "batch_size": 16, "structure": weight, "folding": weight}
     eccdnamamba.pretrain(labelled_table, tmp_path / "whole", **options)
     monkeypatch.setattr("eccdnamamba.training.activations._CPU_ACTIVATION_BYTES", 1)
     eccdnamamba.pretrain(labelled_table, tmp_path / "cut", **options, batch_tokens=200)
