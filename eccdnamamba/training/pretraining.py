@@ -18,7 +18,7 @@ from ..data.corpus import Corpus, read_sequences, write_sequences, write_tokens
 from ..data.folding import Folding
 from ..data.masking import IGNORED, Masker
 from ..data.splits import split_circles
-from ..data.structure import Structure
+from ..data.structure import Structure, Targets
 from ..data.tokens import StrandEncoder
 from ..errors import InputError, require_positive, require_seed
 from ..hub.card import hub_id
@@ -132,7 +132,7 @@ def pretrain(
     budget = batch_tokens or default_batch_tokens(network, runtime)
     augment = Augmenter(token_halves(bpe), bpe_dropout, rotate) if bpe_dropout or rotate else None
     tokens, circular = bpe.convert_ids_to_tokens(list(range(len(bpe)))), config.topology != "linear"
-    wanted = (Structure, structure), (Folding, folding)
+    wanted: list[tuple[type[Targets], float | None]] = [(Structure, structure), (Folding, folding)]
     lessons = {kind(tokens, bpe.cls_token_id, bpe.mask_token_id, circular): weight for kind, weight in wanted if weight}
     objective = SpansAndStructure(masker, lessons, train) if lessons else MaskedSpans(masker)
     steps = Steps(train, objective, runtime, batch_size, budget, seed, epochs, max_steps, augment)

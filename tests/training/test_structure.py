@@ -56,7 +56,7 @@ def test_a_hairpin_across_the_junction_counts_only_in_a_circle_and_not_when_mask
 
 
 @pytest.mark.parametrize("sequence", ["A", "N", "NNNNNN", "[MASK]", "ACGTN" * 50])
-def test_every_row_has_finite_targets_of(Structure, sequence):
+def test_every_row_has_finite_targets(sequence):
     tokens, circle = targets_of(Structure, sequence)
     assert np.isfinite(tokens).all() and np.isfinite(circle).all() and circle.shape == Structure.weights.shape
 
