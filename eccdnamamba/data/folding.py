@@ -8,7 +8,7 @@ from .structure import STACKING, Targets
 
 _RT = 0.616  # kcal/mol at 37 °C
 # Costs in kcal/mol: the smallest hairpin loop, and more as the log of its size; one mismatch; a bulge or inner loop,
-# and each of its bases. They round SantaLucia and Hicks (2004), less what the bases beside a loop give back.
+# and each of its bases. They are rough, and ignore which bases a loop holds.
 _HAIRPIN, _HAIRPIN_GROWTH, _MISMATCH, _LOOP, _LOOP_BASE = 3.3, 1.5, 1.2, 2.0, 0.2
 _NEAREST, SPANS = 4, (40, 160)  # the distances between the two bases of a pair
 _NUCLEOSOME, _LADDER = 190, 600  # bases from one to the next, and over which their ladder of lengths fades
