@@ -4,13 +4,13 @@ import numpy as np
 
 from ..compiling import compiled
 from .codes import UNKNOWN
-from .structure import STACKING, Targets
+from .structure import NEAREST, STACKING, Targets
 
 _RT = 0.616  # kcal/mol at 37 °C
 # Costs in kcal/mol: the smallest hairpin loop, and more as the log of its size; one mismatch; a bulge or inner loop,
 # and each of its bases. They are rough, and ignore which bases a loop holds.
 _HAIRPIN, _HAIRPIN_GROWTH, _MISMATCH, _LOOP, _LOOP_BASE = 3.3, 1.5, 1.2, 2.0, 0.2
-_NEAREST, SPANS = 4, (40, 160)  # the distances between the two bases of a pair
+SPANS = (40, 160)  # limits on the distance between the two bases of a pair
 _NUCLEOSOME, _LADDER = 190, 600  # bases from one to the next, and over which their ladder of lengths fades
 
 
@@ -31,7 +31,7 @@ def pair_weights(bases: np.ndarray) -> np.ndarray:
     pairs = np.zeros((min(n, SPANS[-1]), n + 2))  # a row ends with its first two again
     # Stems with free bases before them, and with free bases on either side; for the last two distances.
     before, around = np.zeros((2, n + 1)), np.zeros((2, n + 1))
-    for distance in range(_NEAREST, len(pairs)):
+    for distance in range(NEAREST, len(pairs)):
         hairpin = np.exp(-(_HAIRPIN + _HAIRPIN_GROWTH * np.log(max(1, (distance - 1) / 4))) / _RT)
         now, last, partners = distance % 2, 1 - distance % 2, twice[distance:]
         row, inner, past_mismatch = pairs[distance], pairs[distance - 2, 1:], pairs[distance - 4, 2:]

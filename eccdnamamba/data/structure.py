@@ -15,7 +15,7 @@ STACKING = np.pad(
 ).astype(np.float32)
 _MISMATCH = np.float32(2.5)
 _WEAK, _STRONG = np.float32(1.5), np.float32(4.5)  # stems of about three pairs, and of about five
-_NEAREST, _REACHES = 4, (18, 50, 160)  # the distances between the two bases of a pair, in three bands
+NEAREST, _REACHES = 4, (18, 50, 160)  # the distances between the two bases of a pair, in three bands
 _WINDOWS = (12, 48)
 _CONTRASTS = np.array([[0, -1, 1, 0, 0], [1, 0, 0, -1, 0], [-1, 1, 1, -1, 0]]).T  # GC skew, AT skew, GC content
 _MASKED_BASES = 5  # a token's mean length
@@ -35,7 +35,7 @@ def stems(bases: np.ndarray) -> np.ndarray:
     # For the last two distances, by a pair's first base: its stem's energy, and whether it is a true pair.
     energies, pairs = np.zeros((2, n + 1), np.float32), np.zeros((2, n + 1), np.float32)
     band, zero = 0, np.float32(0)
-    for distance in range(_NEAREST, min(n - 1, _REACHES[-1])):
+    for distance in range(NEAREST, min(n - 1, _REACHES[-1])):
         band += distance == _REACHES[band]
         energy, paired, partners = energies[distance % 2], pairs[distance % 2], twice[distance:]
         energy[n], paired[n] = energy[0], paired[0]
