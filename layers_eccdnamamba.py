@@ -78,6 +78,7 @@ class Mixer(nn.Module):
         inner, heads, channels = config.inner_size, config.num_heads, config.inner_size + 2 * config.state_size
         self.projected_sizes = [inner, channels, heads]
         self.convolved_sizes = [inner, config.state_size, config.state_size]
+        self.gap = config.conv_kernel - 1  # the earlier tokens that the convolution reads
         self.in_proj = Projection(config.hidden_size, sum(self.projected_sizes), bias=False)
         self.conv1d = nn.Conv1d(channels, channels, config.conv_kernel, groups=channels)
         self.dt_bias = nn.Parameter(torch.zeros(heads))
@@ -89,7 +90,7 @@ class Mixer(nn.Module):
     def forward(
         self, hidden: Tensor, tile: Tile, backend: Backend, history: Tensor | None = None, state: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        scanned = self.scan(hidden, tile, backend, history, state, tile.continues)
+        scanned = self.scan(hidden, tile, backend, history, state, ring=False)
         return self.output(scanned.y, scanned.z, backend), scanned.history, scanned.state
 
     @property
@@ -97,12 +98,16 @@ class Mixer(nn.Module):
         return -at_least_float32(self.A_log).exp()
 
     def scan(
-        self, hidden: Tensor, tile: Tile, backend: Backend, history: Tensor | None, state: Tensor | None, final: bool
+        self, hidden: Tensor, tile: Tile, backend: Backend, history: Tensor | None, state: Tensor | None, ring: bool
     ) -> Scanned:
+        """In a `ring`, rows with no `history` are whole, and each is preceded by its own end."""
         z, xBC, dt = self.in_proj(hidden).split(self.projected_sizes, dim=1)
+        if ring and history is None and self.gap:
+            history = xBC.index_select(0, tile.closing(self.gap)).unflatten(0, (-1, self.gap))
         convolved = backend.convolve(xBC, self.conv1d.weight.squeeze(1), self.conv1d.bias, tile, history)
         x, B, C = convolved.split(self.convolved_sizes, dim=1)
         dt = F.softplus(at_least_float32(dt) + self.dt_bias)
+        final = ring or tile.continues
         y, state = backend.scan(x.unflatten(1, (len(self.D), -1)), dt, self.A, B, C, self.D, tile, state, final)
         return Scanned(y, z, C, dt, self._next_history(xBC, history) if tile.continues else None, state)
 
@@ -110,10 +115,9 @@ class Mixer(nn.Module):
         return self.out_proj(self.norm(y.flatten(1), backend, gate=z))
 
     def _next_history(self, xBC: Tensor, history: Tensor | None) -> Tensor:
-        gap = self.conv1d.kernel_size[0] - 1
-        if len(xBC) < gap:
-            xBC = torch.cat([xBC.new_zeros(gap, xBC.shape[1]) if history is None else history[0], xBC])
-        return xBC[None, len(xBC) - gap :].clone()
+        if len(xBC) < self.gap:
+            xBC = torch.cat([xBC.new_zeros(self.gap, xBC.shape[1]) if history is None else history[0], xBC])
+        return xBC[None, len(xBC) - self.gap :].clone()
 
 
 class GatedMLP(nn.Module):
@@ -159,9 +163,10 @@ class Block(GradientCheckpointingLayer):
         waiting: list[tuple[tuple[Any, ...], Scanned | None, Tensor]] = []
 
         def scan(piece: Tensor, tile: Tile, history: Tensor | None, state: Tensor | None) -> Scanned:
-            return mixer.scan(self.norm(piece, backend), tile, backend, history, state, True)
+            return mixer.scan(self.norm(piece, backend), tile, backend, history, state, ring=True)
 
-        history, state, decayed = self._closing(tiles, backend, pieces), None, None
+        history = self._closing(backend, pieces) if len(pieces) > 1 and mixer.gap else None
+        state = decayed = None
         for piece, tile in zip(pieces, tiles, strict=True):
             inputs = piece, tile, history, state
             scanned = scan(*inputs)
@@ -183,14 +188,12 @@ class Block(GradientCheckpointingLayer):
             outputs.insert(0, self._finish(piece, mixer.output(y, scanned.z, backend), backend))
         return tuple(outputs)
 
-    def _closing(self, tiles: list[Tile], backend: Backend, pieces: tuple[Tensor, ...]) -> Tensor | None:
-        """The convolution's history at each row's start: the row's own end."""
-        if not (gap := self.mixer.conv1d.kernel_size[0] - 1):
-            return None
-        ends = torch.cat([piece[-gap:] for piece in pieces[-gap:]]) if len(pieces) > 1 else pieces[0]
-        tile = Tile([len(ends)], ends.device) if len(pieces) > 1 else tiles[0]
-        projected = self.mixer.in_proj(self.norm(ends.index_select(0, tile.closing(gap)), backend))
-        return projected.split(self.mixer.projected_sizes, dim=1)[1].unflatten(0, (-1, gap))
+    def _closing(self, backend: Backend, pieces: tuple[Tensor, ...]) -> Tensor:
+        """The convolution's history at the start of a row of several tiles: the row's own end."""
+        gap = self.mixer.gap
+        ends = torch.cat([piece[-gap:] for piece in pieces[-gap:]])
+        ends = ends.index_select(0, Tile([len(ends)], ends.device).closing(gap))
+        return self.mixer.in_proj(self.norm(ends, backend)).split(self.mixer.projected_sizes, dim=1)[1][None]
 
     def _finish(self, hidden: Tensor, mixed: Tensor, backend: Backend) -> Tensor:
         hidden = at_least_float32(hidden) + mixed

@@ -19,7 +19,8 @@ from .packing_eccdnamamba import Tile
 
 CHUNK = 32
 MAMBA_SSM_CHUNK = 256
-CPU_TILE_TOKENS = 4096
+CPU_TILE_TOKENS = 8192
+_REUSED_BYTES = 31 << 20  # glibc maps a larger block afresh each time
 # Elements in the widest tensor of a tile on an accelerator. mamba-ssm's offsets are int32, and past 2**31 elements
 # it is silently wrong, so this also keeps each of its calls well inside that limit.
 DEVICE_TILE_ELEMENTS = 2**28
@@ -228,16 +229,16 @@ def choose_backend(config: BiMambaConfig, device: torch.device, dtype: torch.dty
 @cache
 def _keep_freed_memory() -> None:
     """Freeing one large block makes glibc keep twice as much for reuse; otherwise each tile faults in fresh pages."""
-    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+    torch.empty(_REUSED_BYTES, dtype=torch.uint8, device="cpu")
 
 
 def tile_tokens(config: BiMambaConfig, device: torch.device, backend: Backend) -> int:
-    """Tokens in a tile: few enough to stay in a CPU's cache, or to bound the size of each tensor on an accelerator."""
+    """Tokens in a tile: enough to outweigh the cost of its calls, and few enough to bound the size of each tensor."""
+    projected = max(2 * config.inner_size + 2 * config.state_size + config.num_heads, 2 * config.intermediate_size)
     if device.type == "cpu":
         _keep_freed_memory()
-        return CPU_TILE_TOKENS
+        return CPU_TILE_TOKENS if 4 * projected * CPU_TILE_TOKENS < _REUSED_BYTES else CPU_TILE_TOKENS // 2
     chunk = MAMBA_SSM_CHUNK if backend.name == "mamba-ssm" else CHUNK
-    projected = 2 * config.inner_size + 2 * config.state_size + config.num_heads
     chunk_states = config.inner_size * config.state_size // chunk
-    widest = max(projected, 2 * config.intermediate_size, chunk_states, config.num_heads * chunk)
+    widest = max(projected, chunk_states, config.num_heads * chunk)
     return max(chunk, DEVICE_TILE_ELEMENTS // widest // chunk * chunk)

@@ -12,7 +12,7 @@ from peer import Peer
 
 from eccdnamamba.configuration_eccdnamamba import BiMambaConfig
 from eccdnamamba.modeling_eccdnamamba import BiMambaModel
-from eccdnamamba.scan_eccdnamamba import CPU_TILE_TOKENS
+from eccdnamamba.scan_eccdnamamba import TORCH, tile_tokens
 
 WIDTHS = {128: {}, 256: {"hidden_size": 256, "state_size": 64, "head_dim": 64}}
 SHAPES = [(37, 91), (1, 9_001)]
@@ -29,9 +29,10 @@ def _build(width: int, shape: tuple[int, int], topology: str = "linear") -> tupl
 def _floor(model: BiMambaModel, tokens: int, default_blas: bool) -> Callable[[], None]:
     """Every dense layer on tiles of ready inputs: as the model runs it, or through `F.linear`."""
     layers = [module for module in model.modules() if isinstance(module, torch.nn.Linear)]
-    whole, rest = divmod(tokens, CPU_TILE_TOKENS)
-    sizes = [CPU_TILE_TOKENS] * whole + [-(-rest // 64) * 64] * bool(rest)  # 64s need no copy
-    inputs = {layer.in_features: torch.randn(CPU_TILE_TOKENS, layer.in_features) for layer in layers}
+    tile = tile_tokens(model.config, model.device, TORCH)
+    whole, rest = divmod(tokens, tile)
+    sizes = [tile] * whole + [-(-rest // 64) * 64] * bool(rest)  # 64s need no copy
+    inputs = {layer.in_features: torch.randn(tile, layer.in_features) for layer in layers}
 
     def run() -> None:
         for layer in layers:
