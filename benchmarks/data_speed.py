@@ -77,10 +77,10 @@ def _step_rows(data: Path) -> Iterator[list[object]]:
     def watch(kind: type, method: str, measure: Callable[..., float] | None = None) -> Any:
         original = getattr(kind, method)
 
-        def watched(self: Any, *arguments: Any) -> Any:
+        def watched(self: Any, *arguments: Any, **options: Any) -> Any:
             start = time.perf_counter_ns()
             amount = int(measure(self, *arguments)) if measure and self.training else 0
-            result = original(self, *arguments)
+            result = original(self, *arguments, **options)
             totals[kind.__name__] += amount if measure else time.perf_counter_ns() - start
             return result
 
