@@ -11,7 +11,7 @@ from .configuration_eccdnamamba import BiMambaConfig
 from .packing_eccdnamamba import Tile, runs
 from .scan_eccdnamamba import Backend, at_least_float32, periodic_state, running_sums
 
-_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _ROW_STEP = 64
 _FORGOTTEN = -20.0  # the log of a decay that leaves less of a state than float32 can show
 _WAITING_TOKENS = 2**16
@@ -28,10 +28,11 @@ def _fill(x: Tensor, rows: int) -> Tensor:
 
 
 class Projection(nn.Linear):
-    """A linear layer that, for many rows on an x86 CPU, runs as a 1x1 convolution.
+    """A linear layer that, for many rows on a CPU with AVX-512, runs as a 1x1 convolution.
 
-    torch gives that to oneDNN, which is twice as fast as its default BLAS on AMD processors. oneDNN builds and keeps
-    code for each shape that it meets, so the rows are filled up to one of a few counts.
+    torch gives that to oneDNN, which is twice as fast as its default BLAS on such AMD processors. With only AVX2 it is
+    no faster, and its weight gradient is 3 to 20 times slower. oneDNN builds and keeps code for each shape that it
+    meets, so the rows are filled up to one of a few counts.
     """
 
     def forward(self, x: Tensor) -> Tensor:

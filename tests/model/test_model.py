@@ -33,20 +33,24 @@ def padded(batch, side="right"):
 
 
 @pytest.mark.parametrize(
-    ("settings", "tile"),
+    ("settings", "tile", "onednn"),
     [
-        ({}, 2048),
-        ({"intermediate_size": 40, "fusion": "linear"}, 130),
-        ({"topology": "linear"}, 37),
-        ({"wrap_tokens": 5, "conv_kernel": 1}, 37),
-        ({"num_hidden_layers": 1}, 2),
-        (AWKWARD, 37),
-        ({"topology": "ring", "intermediate_size": 40}, 2048),
-        ({"topology": "ring", "num_hidden_layers": 1}, 2),
-        ({"topology": "ring", **AWKWARD, "conv_kernel": 1}, 37),
+        ({}, 2048, True),
+        ({"intermediate_size": 40, "fusion": "linear"}, 130, True),
+        ({"topology": "linear"}, 37, False),
+        ({"wrap_tokens": 5, "conv_kernel": 1}, 37, False),
+        ({"num_hidden_layers": 1}, 2, False),
+        (AWKWARD, 37, False),
+        ({"topology": "ring", "intermediate_size": 40}, 2048, True),
+        ({"topology": "ring"}, 130, True),
+        ({"topology": "ring", "num_hidden_layers": 1}, 2, False),
+        ({"topology": "ring", **AWKWARD, "conv_kernel": 1}, 37, False),
     ],
 )
-def test_outputs_and_all_gradients_match_a_float64_recurrence(backend, tile_tokens, settings, tile):
+def test_outputs_and_all_gradients_match_a_float64_recurrence(
+    monkeypatch, backend, tile_tokens, settings, tile, onednn
+):
+    monkeypatch.setattr("eccdnamamba.layers_eccdnamamba._ONEDNN", onednn)  # so that any processor tests both ways
     tile_tokens(tile)
     model, batch = build(**settings), rows(141, 1, 2, 67, 33)
     exact = copy.deepcopy(model).double()
