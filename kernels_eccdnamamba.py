@@ -7,7 +7,7 @@ only the parallel loops; `fused_eccdnamamba.py` compiles them on first use.
 
 import numpy as np
 
-from .simd_eccdnamamba import LANES, Vector, item, load, sigmoid, splat, store, total
+from .simd_eccdnamamba import LANES, Vector, item, load, prefetch, sigmoid, splat, store, total
 
 try:  # transformers would otherwise make numba a requirement of the Hub files
     from numba import njit, prange
@@ -15,6 +15,7 @@ except ImportError:  # the caller falls back to plain torch
     raise
 
 Array = np.ndarray
+_LINE = 16  # floats in a cache line
 BLOCK = 64  # tokens in a unit of work, and between the scan's saved states
 
 inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
@@ -111,8 +112,90 @@ def convolve_backward(
         _copy(dtaps[block], sums)
 
 
+# A state is read and written for four tokens and two vectors' columns at a time. That makes eight independent sums,
+# which fit in AVX2's registers and keep its multipliers busy. The last of an odd number of vectors is done twice over.
+
+
+@inlined
+def _four(first: int, left: int, step: int) -> tuple:
+    """Four tokens from `first`, of which `left` exist. The last stands in for any past the end."""
+    return first, first + min(1, left - 1) * step, first + min(2, left - 1) * step, first + min(3, left - 1) * step
+
+
+@inlined
+def _items(array: Array, tokens: tuple, column: int) -> tuple:
+    t0, t1, t2, t3 = tokens
+    return item(array, t0, column), item(array, t1, column), item(array, t2, column), item(array, t3, column)
+
+
+@inlined
+def _loads(array: Array, tokens: tuple, column: int) -> tuple:
+    t0, t1, t2, t3 = tokens
+    return load(array, t0, column), load(array, t1, column), load(array, t2, column), load(array, t3, column)
+
+
+@inlined
+def _existing(values: tuple, left: int, filler: int) -> tuple:
+    (v0, v1, v2, v3), past = values, np.float32(filler)
+    return v0, v1 if left > 1 else past, v2 if left > 2 else past, v3 if left > 3 else past
+
+
+@inlined
+def _expect(array: Array, tokens: tuple, step: int) -> None:
+    """Fetch the next four tokens' rows, which lie too far apart for the processor to foresee."""
+    for j in range(0, array.shape[1], _LINE):
+        for t in tokens:
+            prefetch(array, t + 4 * step, j)
+
+
+@inlined
+def _read(S: Array, queries: Array, tokens: tuple, reads: Array) -> None:
+    """`reads[k] = queries[tokens[k]] S`"""
+    for left in range(0, S.shape[1], 2 * LANES):
+        right = min(left + LANES, S.shape[1] - LANES)
+        a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(0)
+        for i in range(S.shape[0]):
+            a, b, (q0, q1, q2, q3) = load(S, i, left), load(S, i, right), _items(queries, tokens, i)
+            a0, b0, a1, b1 = a0 + q0 * a, b0 + q0 * b, a1 + q1 * a, b1 + q1 * b
+            a2, b2, a3, b3 = a2 + q2 * a, b2 + q2 * b, a3 + q3 * a, b3 + q3 * b
+        for k in range(4):
+            store(reads, k, left, (a0, a1, a2, a3)[k])
+            store(reads, k, right, (b0, b1, b2, b3)[k])
+
+
+@inlined
+def _write(S: Array, kept: float, weights: tuple, keys: Array, values: Array, tokens: tuple) -> None:
+    """`S = kept S + the sum of weights[k] keys[tokens[k]] values[tokens[k]]ᵀ`"""
+    w0, w1, w2, w3 = weights
+    for left in range(0, S.shape[1], 2 * LANES):
+        right = min(left + LANES, S.shape[1] - LANES)
+        (a0, a1, a2, a3), (b0, b1, b2, b3) = _loads(values, tokens, left), _loads(values, tokens, right)
+        a0, a1, a2, a3, b0, b1, b2, b3 = w0 * a0, w1 * a1, w2 * a2, w3 * a3, w0 * b0, w1 * b1, w2 * b2, w3 * b3
+        for i in range(S.shape[0]):
+            a, b, (k0, k1, k2, k3) = load(S, i, left), load(S, i, right), _items(keys, tokens, i)
+            store(S, i, left, kept * a + k0 * a0 + k1 * a1 + k2 * a2 + k3 * a3)
+            store(S, i, right, kept * b + k0 * b0 + k1 * b1 + k2 * b2 + k3 * b3)
+
+
 # The scan. Each task is one head of one row, and the tasks are cut into `parts` runs, one for each thread.
 # x, y: (T, H * P). dt, decay: (T, H). States: (R, H, N, P), the transpose of torch's, as the forward pass uses them.
+
+
+@inlined
+def _both(decay: np.float32, other: np.float32) -> np.float32:
+    """Two decays in a row, stopped above the denormal numbers, which are slow."""
+    return max(decay * other, np.float32(1e-18))
+
+
+@inlined
+def _matches(queries: Array, keys: Array, tokens: tuple) -> tuple:
+    """`queries[t] · keys[s]` for each token s before t."""
+    m10 = m20 = m21 = m30 = m31 = m32 = splat(0)
+    for j in range(0, keys.shape[1], LANES):
+        (_, q1, q2, q3), (k0, k1, k2, _) = _loads(queries, tokens, j), _loads(keys, tokens, j)
+        m10, m20, m21 = m10 + q1 * k0, m20 + q2 * k0, m21 + q2 * k1
+        m30, m31, m32 = m30 + q3 * k0, m31 + q3 * k1, m32 + q3 * k2
+    return total(m10), total(m20), total(m21), total(m30), total(m31), total(m32)
 
 
 @inner
@@ -126,35 +209,29 @@ def _recur(
     a strong decay.
     """
     step = 1 if last >= first else -1
-    count = (last - first) * step + 1
-    one, zero = np.float32(1), np.float32(0)
+    count, reads = (last - first) * step + 1, _buffer(4, S.shape[1])
     for done in range(0, count, 4):
-        # Four steps for each pass over S. A step past the end leaves S alone, and its output is overwritten.
-        left = count - done
-        t0 = first + done * step
-        t1, t2, t3 = t0 + min(1, left - 1) * step, t0 + min(2, left - 1) * step, t0 + min(3, left - 1) * step
-        a0, g0 = item(decay, t0, 0), item(gain, t0, 0)
-        a1, g1 = (item(decay, t1, 0), item(gain, t1, 0)) if left > 1 else (one, zero)
-        a2, g2 = (item(decay, t2, 0), item(gain, t2, 0)) if left > 2 else (one, zero)
-        a3, g3 = (item(decay, t3, 0), item(gain, t3, 0)) if left > 3 else (one, zero)
+        # A step past the end leaves S alone, and its output is overwritten.
+        t0, t1, t2, t3 = tokens = _four(first + done * step, count - done, step)
+        a0, a1, a2, a3 = _existing(_items(decay, tokens, 0), count - done, 1)
+        g0, g1, g2, g3 = _existing(_items(gain, tokens, 0), count - done, 0)
+        a01, a12, a23 = _both(a0, a1), _both(a1, a2), _both(a2, a3)  # the decay over the steps from one to another
+        a02, a13, a03 = _both(a01, a2), _both(a1, a23), _both(a01, a23)
+        weights = w0, w1, w2, _ = a13 * g0, a23 * g1, a3 * g2, g3
+        m10, m20, m21, m30, m31, m32 = _matches(queries, keys, tokens)
+        m10, m20, m21, m30, m31, m32 = m10 * a1 * g0, m20 * a12 * g0, m21 * a2 * g1, m30 * w0, m31 * w1, m32 * w2
+        _expect(keys, tokens, step)
+        _expect(values, tokens, step)
+        _expect(queries, tokens, step)
+        _expect(out, tokens, step)
+        _read(S, queries, tokens, reads)
         for j in range(0, S.shape[1], LANES):
-            v0, v1 = g0 * load(values, t0, j), g1 * load(values, t1, j)
-            v2, v3 = g2 * load(values, t2, j), g3 * load(values, t3, j)
-            y0 = y1 = y2 = y3 = splat(0)
-            for i in range(S.shape[0]):
-                s = a0 * load(S, i, j)
-                y0 += item(queries, t0, i) * s
-                s = a1 * (s + item(keys, t0, i) * v0)
-                y1 += item(queries, t1, i) * s
-                s = a2 * (s + item(keys, t1, i) * v1)
-                y2 += item(queries, t2, i) * s
-                s = a3 * (s + item(keys, t2, i) * v2)
-                y3 += item(queries, t3, i) * s
-                store(S, i, j, s + item(keys, t3, i) * v3)
-            store(out, t3, j, y3)
-            store(out, t2, j, y2)
-            store(out, t1, j, y1)
-            store(out, t0, j, y0)
+            (y0, y1, y2, y3), (v0, v1, v2, _) = _loads(reads, (0, 1, 2, 3), j), _loads(values, tokens, j)
+            store(out, t3, j, a03 * y3 + m30 * v0 + m31 * v1 + m32 * v2)
+            store(out, t2, j, a02 * y2 + m20 * v0 + m21 * v1)
+            store(out, t1, j, a01 * y1 + m10 * v0)
+            store(out, t0, j, a0 * y0)
+        _write(S, a03, weights, keys, values, tokens)
         if done % BLOCK == BLOCK - 4:
             # Round a state that has faded away to zero, or it would stay among the slow denormal numbers.
             for i in range(S.shape[0]):
@@ -270,42 +347,23 @@ def scan_backward(
 # never grows along a row; from where it is 0 there is no work.
 
 
-@inlined
-def _four(t: int, end: int) -> tuple:
-    """Four tokens from `t`, to share each pass over a state. The row's last stands in for any past its end."""
-    return t, min(t + 1, end - 1), min(t + 2, end - 1), min(t + 3, end - 1)
-
-
-@inlined
-def _read(S: Array, queries: Array, tokens: tuple, column: int) -> tuple:
-    """`queries[t] @ S` at one vector's columns, for each of four tokens. Eight sums hide the latency of each."""
-    t0, t1, t2, t3 = tokens
-    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(0)
-    for i in range(0, S.shape[0], 2):
-        a, b = load(S, i, column), load(S, i + 1, column)
-        a0, b0 = a0 + item(queries, t0, i) * a, b0 + item(queries, t0, i + 1) * b
-        a1, b1 = a1 + item(queries, t1, i) * a, b1 + item(queries, t1, i + 1) * b
-        a2, b2 = a2 + item(queries, t2, i) * a, b2 + item(queries, t2, i + 1) * b
-        a3, b3 = a3 + item(queries, t3, i) * a, b3 + item(queries, t3, i + 1) * b
-    return a0 + b0, a1 + b1, a2 + b2, a3 + b3
-
-
 def start_forward(y: Array, C: Array, decay: Array, initial: Array, offsets: Array, parts: int) -> None:
     """Adds to `y` in place."""
     H, _, P = initial.shape[1:]
     for part in prange(parts):
-        share = np.intp(part)
+        share, reads = np.intp(part), _buffer(4, P)
         for task in range(_first_task(offsets, H, share, parts), _first_task(offsets, H, share + 1, parts)):
             row, h = divmod(task, H)
-            S, end = initial[row, h], offsets[row + 1]
-            for t in range(offsets[row], end, 4):
-                if not item(decay, t, h):
+            S, ys, end = _state(initial, row, h, False), _head(y, h, H), offsets[row + 1]
+            for first in range(offsets[row], end, 4):
+                if not item(decay, first, h):
                     break
-                for j in range(0, P, LANES):
-                    read = _read(S, C, _four(t, end), j)
-                    for k in range(4):
-                        if t + k < end:
-                            _add(y, t + k, h * P + j, item(decay, t + k, h) * read[k])
+                tokens = _four(first, end - first, 1)
+                _expect(ys, tokens, 1)
+                _read(S, C, tokens, reads)
+                for t in range(first, tokens[3] + 1):
+                    for j in range(0, P, LANES):
+                        _add(ys, t, j, item(decay, t, h) * load(reads, t - first, j))
 
 
 def start_backward(
@@ -315,29 +373,24 @@ def start_backward(
     """dC and dlog_decay start as zeros. A row's heads share dC, so here a task is a whole row."""
     H, N, P = initial.shape[1:]
     for part in prange(parts):
-        share = np.intp(part)
+        share, reads = np.intp(part), _buffer(4, N)
         for row in range(_first_task(offsets, 1, share, parts), _first_task(offsets, 1, share + 1, parts)):
             for h in range(H):
                 S, G, dys, end = _state(initial, row, h, True), _buffer(N, P), _head(dy, h, H), offsets[row + 1]
-                for t in range(offsets[row], end, 4):
-                    if not item(decay, t, h):
+                for first in range(offsets[row], end, 4):
+                    if not item(decay, first, h):
                         break
-                    t0, t1, t2, t3 = tokens = _four(t, end)
-                    for j in range(0, N, LANES):
-                        read = _read(S, dys, tokens, j)
-                        for k in range(4):
-                            if t + k < end:
-                                dquery = item(decay, t + k, h) * read[k]
-                                _add(dC, t + k, j, dquery)
-                                dlog_decay[t + k, h] += total(dquery * load(C, t + k, j))
-                    for j in range(0, P, LANES):
-                        d0 = item(decay, t0, h) * load(dys, t0, j)
-                        d1 = item(decay, t1, h) * load(dys, t1, j) if t1 > t0 else splat(0)
-                        d2 = item(decay, t2, h) * load(dys, t2, j) if t2 > t1 else splat(0)
-                        d3 = item(decay, t3, h) * load(dys, t3, j) if t3 > t2 else splat(0)
-                        for n in range(N):
-                            sums = load(G, n, j) + item(C, t0, n) * d0 + item(C, t1, n) * d1
-                            store(G, n, j, sums + item(C, t2, n) * d2 + item(C, t3, n) * d3)
+                    tokens = _four(first, end - first, 1)
+                    _expect(dys, tokens, 1)
+                    _read(S, dys, tokens, reads)
+                    for t in range(first, tokens[3] + 1):
+                        products = splat(0)
+                        for j in range(0, N, LANES):
+                            dquery = item(decay, t, h) * load(reads, t - first, j)
+                            _add(dC, t, j, dquery)
+                            products += dquery * load(C, t, j)
+                        dlog_decay[t, h] = total(products)
+                    _write(G, 1, _existing(_items(decay, tokens, h), end - first, 0), C, dys, tokens)
                 _copy(dinitial[row, h], G)
 
 

@@ -1,13 +1,16 @@
-"""A vector of 16 floats as a numba type, so that kernels say exactly what is kept in registers.
+"""A register of floats as a numba type, so that kernels say exactly what is kept in registers.
 
-LLVM maps it to AVX-512, AVX2 or NEON. Loads and stores take a 2-D float32 array whose rows are contiguous, and check
-no bounds. numba's cache notices edits to the kernels' file only: touch that file after changing this one.
+It holds 16 with AVX-512, and otherwise 8: one AVX2 register, or two of NEON's. Loads and stores take a 2-D float32
+array whose rows are contiguous, and check no bounds. numba's cache notices edits to the kernels' file only: delete
+`__pycache__` after changing this one.
 """
 
 import math
 import operator
 from collections.abc import Callable
 from typing import Any
+
+import torch
 
 try:  # transformers would otherwise make numba a requirement of the Hub files
     from llvmlite import ir
@@ -18,7 +21,7 @@ except ImportError:  # the caller falls back to plain torch
     raise
 
 Vector = Any  # a value of `VectorType`, for annotations
-LANES = 16
+LANES = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)
 
@@ -52,7 +55,7 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any
 
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     kind = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"{name}.v{LANES}f32"), args)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
 
 @intrinsic
@@ -86,6 +89,18 @@ def store(typing: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, row: Any, column: Any) -> Any:
+    """Start to bring `array[row, column]` into the cache. It may lie outside the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, ir.IntType(8))
+        read, keep, data = (ir.IntType(32)(flag) for flag in (0, 3, 1))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep, data)
+
+    return types.none(array, types.intp, types.intp), emit
+
+
+@intrinsic
 def splat(typing: Any, value: Any) -> Any:
     return vector(value), lambda context, builder, signature, args: _as_vector(context, builder, args[0], value)
 
@@ -113,7 +128,7 @@ def sigmoid(typing: Any, value: Any) -> Any:
             return _FLOATS([number] * LANES)
 
         def multiply_add(*operands: Any) -> Any:
-            return _call(builder, "llvm.fmuladd", _FLOATS, *operands)
+            return _call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, *operands)
 
         x = builder.fneg(args[0])
         for comparison, limit in (("<", constant(-60.0)), (">", constant(60.0))):
