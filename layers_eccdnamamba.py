@@ -1,5 +1,7 @@
 """One Mamba-2 stack, working tile by tile. Parameters have the names and layout of transformers' Mamba2."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
@@ -69,6 +71,15 @@ class Scanned(NamedTuple):
     dt: Tensor
     history: Tensor | None
     state: Tensor | None
+
+
+class _Leg(NamedTuple):
+    """One tile of a lap, with the log of the decay from each row's start: to each token, and to the row's last."""
+
+    place: int
+    scanned: Scanned
+    since_start: Tensor
+    decayed: Tensor
 
 
 class Mixer(nn.Module):
@@ -158,35 +169,41 @@ class Block(GradientCheckpointingLayer):
 
         The scan is linear in its starting state. So it runs from zero, which gives the periodic state, and that state's
         effect is added afterwards. Only the tiles that it still reaches wait for it. A head may remember for megabases,
-        so in inference the tiles past `_WAITING_TOKENS` drop their work, and are scanned again.
+        so in inference the tiles past `_WAITING_TOKENS` are scanned again, and a long row's output is written over its
+        `pieces`. Anything new that outlived a tile, however small, would fragment the heap.
         """
-        mixer, outputs = self.mixer, []
-        waiting: list[tuple[tuple[Any, ...], Scanned | None, Tensor]] = []
+        mixer, outputs = self.mixer, list(pieces)
+        inferring = not (torch.is_grad_enabled() or self.training)  # a reentrant checkpoint trains without gradients
 
-        def scan(piece: Tensor, tile: Tile, history: Tensor | None, state: Tensor | None) -> Scanned:
-            return mixer.scan(self.norm(piece, backend), tile, backend, history, state, ring=True)
+        def lap(places: range, history: Tensor | None, state: Tensor | None, decayed: Tensor | int) -> Iterator[_Leg]:
+            for place in places:
+                tile = tiles[place]
+                scanned = mixer.scan(self.norm(pieces[place], backend), tile, backend, history, state, ring=True)
+                since_start = running_sums(scanned.dt * mixer.A, tile) + decayed
+                history, state, decayed = scanned.history, scanned.state, since_start[tile.offsets[1:] - 1]
+                yield _Leg(place, scanned, since_start, decayed)
 
-        history = self._closing(backend, pieces) if len(pieces) > 1 and mixer.gap else None
-        state = decayed = None
-        for piece, tile in zip(pieces, tiles, strict=True):
-            inputs = piece, tile, history, state
-            scanned = scan(*inputs)
-            history, state = scanned.history, scanned.state
-            since_start = running_sums(scanned.dt * mixer.A, tile) + (0 if decayed is None else decayed)
-            if decayed is None or decayed.max() > _FORGOTTEN:
-                keep = torch.is_grad_enabled() or len(waiting) * len(pieces[0]) < _WAITING_TOKENS
-                waiting.append((inputs, scanned if keep else None, since_start))
-            else:
-                outputs.append(self._finish(piece, mixer.output(scanned.y, scanned.z, backend), backend))
-            decayed = since_start[tile.offsets[1:] - 1]
-        assert state is not None and decayed is not None
-        start = periodic_state(state, decayed)
-        while waiting:
-            inputs, kept, since_start = waiting.pop()
-            piece, tile = inputs[:2]
-            scanned = kept or scan(*inputs)
-            y = backend.add_start(scanned.y, scanned.C, since_start, start, tile)
-            outputs.insert(0, self._finish(piece, mixer.output(y, scanned.z, backend), backend))
+        def finish(leg: _Leg, y: Tensor) -> None:
+            piece = pieces[leg.place]
+            output = self._finish(piece, mixer.output(y, leg.scanned.z, backend), backend)
+            overwrite = inferring and len(pieces) > 1 and piece.dtype == output.dtype
+            outputs[leg.place] = piece.copy_(output) if overwrite else output
+
+        closing = self._closing(backend, pieces) if len(pieces) > 1 and mixer.gap else None
+        kept: list[_Leg] = []
+        reached = 1  # how many tiles the starting state is known to reach
+        for leg in lap(range(len(tiles)), closing, None, 0):
+            if leg.place >= reached:
+                finish(leg, leg.scanned.y)
+                continue
+            if torch.is_grad_enabled() or leg.place * len(pieces[0]) <= _WAITING_TOKENS:
+                kept.append(leg)
+            if tiles[leg.place].continues and leg.decayed.max() > _FORGOTTEN:
+                reached += 1
+        assert leg.scanned.state is not None
+        start, last = periodic_state(leg.scanned.state, leg.decayed), kept[-1]
+        for leg in chain(kept, lap(range(len(kept), reached), last.scanned.history, last.scanned.state, last.decayed)):
+            finish(leg, backend.add_start(leg.scanned.y, leg.scanned.C, leg.since_start, start, tiles[leg.place]))
         return tuple(outputs)
 
     def _closing(self, backend: Backend, pieces: tuple[Tensor, ...]) -> Tensor:
@@ -235,7 +252,7 @@ class Stack(nn.Module):
                 for index, tile in enumerate(tiles):
                     pieces[index], history, state = layer(pieces[index], tile, backend, history, state)
             if keep_layers:
-                kept.append([piece[:size] for piece, size in zip(pieces, sizes, strict=True)])
+                kept.append([piece[:size].clone() for piece, size in zip(pieces, sizes, strict=True)])
         for index, size in enumerate(sizes):
             pieces[index] = self.norm_f(pieces[index][:size], backend)
         return kept

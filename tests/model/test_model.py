@@ -127,6 +127,16 @@ def test_a_ring_that_scans_its_waiting_tiles_again_changes_nothing(monkeypatch, 
         assert relative_error(model(row[None]).last_hidden_state[0], encode(copy.deepcopy(model).double(), row)) < 1e-5
 
 
+def test_a_long_ring_gives_the_same_layers_in_inference_and_leaves_its_input_alone(backend, tile_tokens):
+    tile_tokens(10)
+    model, embeds = build(topology="ring", num_hidden_layers=3), torch.randn(1, 83, 32)
+    given, expected = embeds.clone(), model(inputs_embeds=embeds, output_hidden_states=True).hidden_states
+    with torch.no_grad():
+        actual = model(inputs_embeds=given, output_hidden_states=True).hidden_states
+    assert all(relative_error(*pair) < 1e-6 for pair in zip(actual, expected, strict=True))
+    assert torch.equal(given, embeds)
+
+
 def test_a_forked_worker_can_run_the_model():
     model, ids = build(), padded(rows(30))
     expected = model(ids).pooler_output
