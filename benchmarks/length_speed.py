@@ -31,7 +31,7 @@ def length(plot: Path | None) -> None:
     if plot:
         import matplotlib.pyplot as plt
 
-        figure, panels = plt.subplots(1, 2, figsize=(8, 3), layout="constrained")
+        figure, panels = plt.subplots(1, 2, figsize=(8, 3), layout="constrained", gridspec_kw={"wspace": 0.1})
         for panel, values, label in zip(panels, (times, memory), ("seconds", "peak memory (GB)"), strict=True):
             panel.plot([bases / 1e6 for bases in LENGTHS], values, "o-")
             panel.set(xlabel="circle length (Mb)", ylabel=label, xlim=(0, None), ylim=(0, 1.1 * max(values)))
