@@ -354,7 +354,7 @@ def start_forward(y: Array, C: Array, decay: Array, initial: Array, offsets: Arr
         share, reads = np.intp(part), _buffer(4, P)
         for task in range(_first_task(offsets, H, share, parts), _first_task(offsets, H, share + 1, parts)):
             row, h = divmod(task, H)
-            S, ys, end = _state(initial, row, h, False), _head(y, h, H), offsets[row + 1]
+            S, ys, end = initial[row, h], _head(y, h, H), offsets[row + 1]
             for first in range(offsets[row], end, 4):
                 if not item(decay, first, h):
                     break
