@@ -15,7 +15,6 @@ from .data.batching import pack, share, token_batches
 from .data.tokens import StrandEncoder, windows
 from .errors import InputError, require_positive
 from .io import (
-    DEFAULT_MAX_LENGTH,
     Circle,
     SkipLog,
     label_key,
@@ -24,7 +23,7 @@ from .io import (
     write_embeddings,
     write_table,
 )
-from .io.options import StrPath
+from .io.options import StrPath, for_model
 from .loading import is_foreign, load_model, load_tokenizer
 from .modeling_eccdnamamba import BiMambaForSequenceClassification, BiMambaModel
 from .runtime import Runtime
@@ -183,6 +182,9 @@ class Runner:
             raise InputError(f"{source}: this takes one label or value a circle; run the model through its pipeline")
         return runner
 
+    def read_options(self, given: dict[str, Any]) -> dict[str, Any]:
+        return for_model(getattr(self.model.config, "topology", None), given)
+
     @contextmanager
     def results(self, source: Any, output: StrPath | None, read_options: dict[str, Any]) -> Iterator[Results]:
         """Windows of circles with their outputs. Every process reads the whole input, and computes a share of it."""
@@ -191,7 +193,7 @@ class Runner:
         if self.runtime.world_size > 1 and "-" in (source if isinstance(source, list) else [source]):
             raise InputError("several processes cannot share standard input; give a file")
         with SkipLog(output if self.runtime.is_main else None) as skipped:
-            circles = read_circles(source, skipped=skipped, **{"max_length": DEFAULT_MAX_LENGTH, **read_options})
+            circles = read_circles(source, skipped=skipped, **self.read_options(read_options))
             results = self._run(circles)
             yield results
             deque(results, maxlen=0)  # the processes that write nothing do their share here

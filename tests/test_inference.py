@@ -132,3 +132,16 @@ def test_help_imports_nothing_heavy():
     assert not {"torch", "numpy", "transformers", "pyarrow"} & {
         line.split("|")[-1].strip() for line in imports.splitlines()
     }
+
+
+@pytest.mark.parametrize("topology", ["ring", "linear"])
+def test_only_a_linear_model_takes_what_is_marked_as_linear(tmp_path, labelled_table, topology):
+    header, *rows = labelled_table.read_text().splitlines()
+    marked = [f"{header}\tshape", *(f"{row}\t{'linear' if n < 10 else 'circular'}" for n, row in enumerate(rows))]
+    (source := tmp_path / "marked.tsv").write_text("\n".join(marked) + "\n")
+    expected, base, classifier = 160 if topology == "linear" else 150, tmp_path / "base", tmp_path / "classifier"
+    runs = [eccdnamamba.pretrain(source, base, preset="tiny", vocab_size=64, max_steps=1, topology=topology)]
+    runs.append(eccdnamamba.finetune(source, classifier, model=base, max_steps=1))
+    assert [sum(run["circles"].values()) for run in runs] == [expected] * 2
+    assert len(eccdnamamba.embed(source, model=base).ids) == expected
+    assert len(eccdnamamba.predict(source, model=classifier, keep_linear=True)) == 160

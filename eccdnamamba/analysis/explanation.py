@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from ..errors import InputError, require_positive
 from ..inference import Runner, class_index, class_names
-from ..io import DEFAULT_MAX_LENGTH, Circle, SkipLog, atomic_directory, read_circles, write_table
+from ..io import Circle, SkipLog, atomic_directory, read_circles, write_table
 from ..io.circle import span
 from ..io.options import StrPath
 from ..io.sources import describe, refuse_overwriting_input
@@ -58,9 +58,7 @@ def explain(
     for name in ("attributions.tsv", "circles.tsv") if output is not None else ():
         refuse_overwriting_input(Path(output or "", name), source, read_options.get("genome"))
     with SkipLog(output) as skipped:
-        circles: Iterable[Circle] = read_circles(
-            source, skipped=skipped, **{"max_length": DEFAULT_MAX_LENGTH, **read_options}
-        )
+        circles: Iterable[Circle] = read_circles(source, skipped=skipped, **runner.read_options(read_options))
         if ids is not None:
             circles = _named(circles, [ids] if isinstance(ids, str) else ids, describe(source))
             plots = len(circles) if plots is None else plots

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, require_positive, require_seed
-from ..io import DEFAULT_MAX_LENGTH, Circle, SkipLog, atomic_directory, label_key, read_circles
-from ..io.options import StrPath
+from ..io import Circle, SkipLog, atomic_directory, label_key, read_circles
+from ..io.options import StrPath, for_model
 from ..io.sources import describe, refuse_overwriting_input
 from .discovery import LEAST_CIRCLES, discover
 from .factors import Database, enrich, read_gmt
@@ -65,7 +65,7 @@ def motifs(
     search: dict[str, Any] = {"match_gc": match_gc, "threshold": threshold, "max_motifs": max_motifs, "seed": seed}
 
     with SkipLog(output) as skipped:
-        options = {"max_length": DEFAULT_MAX_LENGTH, "skipped": skipped, **read_options}
+        options = for_model(None if model is None else _topology(model), {"skipped": skipped, **read_options})
         if motifs_file is not None:
             given = read_meme(motifs_file)
             contrasts = [Contrast("given", f"{len(given):,} motifs from {Path(motifs_file).name}.", given)]
@@ -124,6 +124,12 @@ def _paper_contrasts(outcomes: dict[str, list[Circle]], search: dict[str, Any], 
             yield Contrast(name, f"Not compared: {error}.")
     if len(refused) == len(_CONTRASTS):
         raise InputError(f"{place}: no contrast can be made; {refused[0]}")
+
+
+def _topology(model: StrPath) -> str | None:
+    from ..loading import stated_config  # it imports torch
+
+    return stated_config(str(model)).get("topology")
 
 
 def _outcomes(

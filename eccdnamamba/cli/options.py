@@ -4,9 +4,11 @@ import argparse
 import re
 from decimal import Decimal
 
-from ..io.options import CONVENTIONS, DEFAULT_MAX_LENGTH, FORMATS
+from ..io.conventions import CONVENTIONS
+from ..io.formats import FORMATS
+from ..io.options import DEFAULT_MAX_LENGTH, LONGEST_RECORD, NAMED_ROLES
 
-INPUT = "files, folders, a Hub data set, or - for standard input"
+INPUT = "files, folders, a Hub data set, a sequence, a region such as chr20:101-500, or - for standard input"
 CLASSIFIER = "a folder or Hub id, such as the output of finetune"
 
 _UNITS = {"": 1, "k": 1_000, "m": 1_000_000}
@@ -44,20 +46,33 @@ def add_input_options(
     add("--genome", metavar="FASTA", help="the reference, for inputs that hold coordinates")
     add("--format", choices=FORMATS, metavar="NAME", help=f"one of {', '.join(FORMATS)} (default: by content)")
     add("--coordinates", choices=list(CONVENTIONS), help="how positions count (default: the format's own way)")
-    for role in ("id", "sequence", "chrom", "start", "end"):
-        add(f"--{role}-column", metavar="NAME", help=f"a table's {role} column (default: by its usual names)")
+    for role in NAMED_ROLES:
+        add(f"--{role}-column", metavar="NAME", help=f"a table's {role} column, or none (default: it is looked for)")
+    add("--join-by", metavar="NAME", help="join rows that share this column into one circle; none: a row is a circle")
     add("--sheet", metavar="NAME", help="a workbook's sheet (default: the first that holds circles)")
-    add("--where", action="append", metavar="COLUMN=VALUE", help="read only these rows; != also works; repeatable")
+    add(
+        "--where",
+        action="append",
+        metavar="CONDITION",
+        help="read only rows such as 'type=x' or 'reads>=2'; repeatable",
+    )
+    add("--keep-linear", action="store_true", default=None, help="also read what the file marks as not circular")
+    add("--force", action="store_true", default=None, help="go on although the genome seems to be another assembly")
     add("--without-n", action="store_true", default=None, help="skip and list circles that hold any N")
     add("--min-length", type=bases, metavar="BP", help="skip and list circles shorter than this")
-    shown = f"{limit:,}" if limit else "no limit"
+    shown = f"{limit or LONGEST_RECORD:,}"
     add("--max-length", type=bases, metavar="BP", help=f"skip and list circles longer than this (default: {shown})")
     if labelled:
         group = parser.add_argument_group("labels")
         add = group.add_argument
         add("--label-column", metavar="NAME", help="the column of labels (default: label, class or the like)")
         add("--labels", metavar="TABLE", help="take labels from this table, joined by id")
-        add("--label-by-file", action="store_true", default=None, help="each file is one class, named after the file")
+        add(
+            "--label-by-file",
+            action="store_true",
+            default=None,
+            help="each file, or each of several folders, is a class",
+        )
         add_group_option(group)
 
 

@@ -4,7 +4,8 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ..io.circle import Fragment, chromosome_key
+from ..io.assemblies import chromosome_key
+from ..io.circle import Fragment
 
 
 class Coverage:

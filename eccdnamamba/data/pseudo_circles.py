@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..io import Circle, Fragment, ReadOptions, SkipLog, read_circles, refuse_overwriting_input, reverse_complement
 from ..io.circle import chromosome_group
 from ..io.circle_writers import write_circles
-from ..io.genome import Genome
+from ..io.genome import WRONG_GENOME, Genome
 from ..io.options import StrPath
 from ..io.reader import read_loci
 from ..io.skips import Problem, Reason
@@ -65,8 +65,9 @@ def controls(
     def build(skipped: _LocusKeepingLog) -> Iterator[Circle]:
         circles = list(read_circles(source, skipped=skipped, genome=genome, **options))
         with Genome(genome) as reference:
-            known = _known_loci(circles, skipped.loci, exclude, settings)
-            _check_assembly(circles, reference)
+            known = _known_loci(circles, skipped.loci, exclude, reference, settings)
+            if not settings.force:
+                _check_assembly(circles, reference)
             places = _place(circles, reference, known, match == "gc", np.random.default_rng(seed))
             records.extend(_paired(circles, places, reference, skipped, settings))
         yield from records
@@ -80,11 +81,15 @@ def controls(
     return records
 
 
-def _known_loci(circles: Sequence[Circle], skipped: list[Fragment], exclude: Any, settings: ReadOptions) -> Coverage:
+def _known_loci(
+    circles: Sequence[Circle], skipped: list[Fragment], exclude: Any, genome: Genome, settings: ReadOptions
+) -> Coverage:
     loci = [*skipped, *(fragment for circle in circles for fragment in circle.fragments)]
     if exclude is not None:
         # Widened by a base each way, in case --coordinates was meant for the input alone.
-        others = read_loci(exclude, ReadOptions(genome=settings.genome, coordinates=settings.coordinates))
+        others = read_loci(
+            exclude, genome, ReadOptions(genome=genome.path, coordinates=settings.coordinates, force=settings.force)
+        )
         loci += (Fragment(chrom, start - 1, end + 1) for chrom, start, end, _ in others)
     elif unplaced := next((circle for circle in circles if not circle.fragments), None):
         raise InputError(
@@ -109,7 +114,7 @@ def _check_assembly(circles: Sequence[Circle], genome: Genome) -> None:
     if 2 * len(wrong := [circle for circle in sample if not is_there(circle)]) > len(sample):
         raise InputError(
             f"{genome.path}: most circles, such as {wrong[0].id!r}, are not at their coordinates in this genome; "
-            "is it the assembly that they were called on?"
+            f"{WRONG_GENOME}"
         )
 
 
@@ -121,17 +126,19 @@ def _place(
     taken: dict[str, list[tuple[int, int]]] = defaultdict(list)
 
     def fill(name: str, wanted: list[int]) -> None:
-        chromosome = Chromosome(genome, name, known.blocks(name))
+        chromosome = Chromosome(genome, name, known.blocks(name), taken[name])
         for index in sorted(wanted, key=lambda index: -len(circles[index].sequence)):  # the hardest to fit go first
             sequence = circles[index].sequence
-            start = chromosome.place(len(sequence), _gc(sequence) if match_gc else None, taken[name], rng)
+            start = chromosome.place(len(sequence), _gc(sequence) if match_gc else None, rng)
             if start is not None:
                 places[index] = Fragment(name, start, start + len(sequence))
 
-    for name, wanted in _by_chromosome(circles, genome, rng).items():
+    own = _by_chromosome(circles, genome, rng)
+    for name, wanted in own.items():
         fill(name, wanted)
     for name in sorted(genome.lengths, key=lambda name: -genome.lengths[name])[:_SPARE_CHROMOSOMES]:
-        if wanted := [index for index in range(len(circles)) if index not in places]:
+        tried = set(own.get(name, ()))
+        if wanted := [index for index in range(len(circles)) if index not in places and index not in tried]:
             fill(name, wanted)
     return places
 
@@ -170,5 +177,5 @@ def _paired(
         locus = (places[index],)
         group = chromosome_group(locus) if settings.groups_by_chromosome else circle.group
         records.append(replace(circle, label=CIRCLE_LABEL))
-        records.append(Circle(f"{circle.id}_pseudo", genome.fetch(locus), PSEUDO_LABEL, locus, group))
+        records.append(Circle(f"{circle.id}_pseudo", genome.fetch(locus), PSEUDO_LABEL, locus, group, circle.sample))
     return records

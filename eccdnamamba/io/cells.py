@@ -1,39 +1,53 @@
-"""Reading one cell: as text, as a position, or as a list of regions."""
+"""Reading one cell: as text, as a number or as DNA."""
 
 import re
-from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
 from ..errors import InputError
-from .circle import Fragment
+from .circle import IUPAC
 from .writers import FORMULA_STARTS
 
-EXCEL_CELL = 32_767  # the most characters that it holds
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})
-STRANDS = {"+": "+", "-": "-", "\N{MINUS SIGN}": "-", "1": "+", "+1": "+", "-1": "-", "plus": "+", "minus": "-"}
+BLANK = MISSING | {"."}  # BED and GFF write a dot
 
+_MOST_DIGITS = 30
+_NUMBER = re.compile(r"[-+]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?")
 _AMBIGUOUS = re.compile(r"\d{1,3}\.000")
 _THOUSANDS = re.compile(r"(\d{1,3}([,.'\u2019\s])\d{3}(?:\2\d{3})*|\d{1,2}(?:,\d\d)+,\d{3})(?:[.,]00?)?")
 _FLOAT = re.compile(r"\d+([.,]\d+)?([eE]\+?\d{1,2})?")
-_REGION = re.compile(
-    r"([^\s,;|]+):\s*(\d[\d,]*)\s*(?:[-\u2013]|\.\.)\s*(\d[\d,]*\d|\d)(?:[_:(]([-+.])\)?)?(?:\s*[,;|]\s*|$)"
-)
+_DECIMAL = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?|[-+]?[Ii]nf")
+_DNA = re.compile(rf"[{IUPAC}U\s]+", re.I)
 
 
 def cell_text(value: Any) -> str:
     """A typed cell as a text file would hold it."""
-    if value is None or value != value:
-        return ""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    if isinstance(value, float) and (value != value or value.is_integer()):
+        return "" if value != value else str(int(value))
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return "" if value is None else str(value)
 
 
 def plain(cell: str) -> str:
     """Text without outer spaces, or the apostrophe that keeps a spreadsheet from running it."""
     cell = cell.strip()
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(FORMULA_STARTS) else cell
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.strip()))
+
+
+def is_dna(cell: str) -> bool:
+    """Whether a cell is mostly A, C, G, T and N, and nothing but DNA letters. Its start is enough to tell."""
+    letters = "".join(cell[:1000].upper().split())
+    return bool(_DNA.fullmatch(letters)) and sum(map(letters.count, "ACGTUN")) >= 0.8 * len(letters)
+
+
+def is_sequence(cell: str) -> bool:
+    """DNA that is too long to be a name or a strand by chance."""
+    return len(cell.strip()) >= 4 and is_dna(cell)
 
 
 def position(cell: str) -> int | None:
@@ -41,6 +55,10 @@ def position(cell: str) -> int | None:
     if cell.isdecimal() and len(cell) < 20:
         return int(cell)
     cell = cell.strip()
+    if len(cell) > _MOST_DIGITS:
+        if is_number(cell):
+            raise InputError(f"the position {cell[:12]}... is {len(cell):,} characters long")
+        return None
     if _AMBIGUOUS.fullmatch(cell):
         raise InputError(f"the position {cell!r} may be {cell[:-4]} or {cell[:-4]}000; write it in plain digits")
     if match := _THOUSANDS.fullmatch(cell):
@@ -53,23 +71,17 @@ def position(cell: str) -> int | None:
     return int(number)
 
 
-def regions(cell: str) -> tuple[Fragment, ...]:
-    """`chr1:100-200(+),chr2:5-90_-` with its numbers as written, or nothing if the cell is anything else."""
-    cell = cell.strip()
-    found, at = [], 0
-    while at < len(cell):
-        if not (match := _REGION.match(cell, at)):
-            return ()
-        chrom, start, end, strand = match.groups()
-        found.append(Fragment(chrom, int(start.replace(",", "")), int(end.replace(",", "")), STRANDS.get(strand, "+")))
-        at = match.end()
-    return tuple(found)
+def whole_number(cell: str) -> int | None:
+    """As `position`, but None also where that would raise an error."""
+    try:
+        return position(cell)
+    except InputError:
+        return None
 
 
-def format_location(fragments: Iterable[Fragment]) -> str:
-    """Fragments as a genome browser takes them: 1-based and closed."""
-    return ",".join([f"{chrom}:{start + 1}-{end}({strand})" for chrom, start, end, strand in fragments])
-
-
-def shifted(fragments: Iterable[Fragment], shift: tuple[int, int]) -> tuple[Fragment, ...]:
-    return tuple([Fragment(chrom, start + shift[0], end + shift[1], strand) for chrom, start, end, strand in fragments])
+def numbers(cell: str) -> set[float]:
+    """Every number that a cell may stand for: `1,500` is 1500 in English, and 1.5 with a decimal comma."""
+    found = {float(cell.replace(",", "."))} if _DECIMAL.fullmatch(cell) else set()
+    if ("," in cell or not found) and cell[0] != "0" and (match := _THOUSANDS.fullmatch(cell)):
+        found.add(float(re.sub(r"\D", "", match[1])))
+    return found

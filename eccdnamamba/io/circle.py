@@ -1,9 +1,10 @@
 """The one record that every reader yields."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from .assemblies import chromosome_key
 
 IUPAC = "ACGTNRYKMSWBDHV"
 _PAIRED = "TGCANYRMKSWVHDB"
@@ -21,13 +22,21 @@ class Fragment(NamedTuple):
 
 @dataclass(slots=True)
 class Circle:
-    """A circular DNA molecule. `fragments` are its places in the genome, in circle order, where those are known."""
+    """A circular DNA molecule. `fragments` are its places in the genome, in circle order, where those are known.
+
+    `sample`, `source_file` and `columns` (the caller's other columns, as text) say where the record came from, and
+    play no part in `==`. A `footprint` lists a molecule's fragments without their true order or strands.
+    """
 
     id: str
     sequence: str
     label: str | None = None
     fragments: tuple[Fragment, ...] = ()
     group: str | None = None
+    sample: str | None = field(default=None, compare=False)
+    source_file: str | None = field(default=None, compare=False)
+    columns: dict[str, str] = field(default_factory=dict, compare=False)
+    footprint: bool = False
 
 
 def reverse_complement(sequence: str) -> str:
@@ -35,16 +44,7 @@ def reverse_complement(sequence: str) -> str:
 
 
 def span(fragments: Iterable[Fragment]) -> int:
-    return sum(fragment.end - fragment.start for fragment in fragments)
-
-
-@lru_cache(maxsize=4096)
-def chromosome_key(name: str) -> str:
-    """One spelling for `chr1`, `Chr1` and `1`, and for `chrM` and `MT`."""
-    key = name.upper().removeprefix("CHR")
-    if key.endswith(".0") and key[:-2].isdecimal():  # a column of numbers that was saved as floats
-        key = key[:-2]
-    return "chrM" if key == "MT" else f"chr{key}"
+    return sum([fragment.end - fragment.start for fragment in fragments])
 
 
 def chromosome_group(fragments: Iterable[Fragment]) -> str:

@@ -1,48 +1,123 @@
-"""Circles as FASTA or as a table, in forms that the reader takes back with their labels, groups and coordinates."""
+"""Circles as FASTA or as a table, in forms that the reader takes back whole."""
 
-from collections.abc import Iterable
+import json
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any
 from urllib.parse import quote
 
-from .cells import format_location
+from .atomic import atomic_file
 from .circle import Circle
 from .columns import column_key
 from .options import ReadOptions, StrPath
+from .regions import format_location
 from .writers import TABLE_SUFFIXES, output_suffix, text_output, write_table
 
 _FASTA_SUFFIXES = (".fa", ".fasta", ".fna", ".fa.gz", ".fasta.gz", ".fna.gz")
 _COLUMNS = ("id", "label", "chrom", "start", "end", "strand", "location", "sequence")
+_ORIGIN = ("length", "sample", "source_file", "footprint")
+_OWN_KEYS = frozenset(map(column_key, _COLUMNS + _ORIGIN))
+_WINDOW_BASES = 20_000
+_NEEDS_QUOTING = re.compile(r"""[\s%=|;,'"\[\]]""")
 
 
 def write_circles(path: StrPath, circles: Iterable[Circle], options: ReadOptions) -> int:
     """Write by the name's suffix, and return the count. The group goes under the name that it was read by."""
     group = options.group_by
-    if group is None or options.groups_by_chromosome or column_key(group) in _COLUMNS:
+    if group is None or options.groups_by_chromosome or column_key(group) in map(column_key, _COLUMNS):
         group = None
     if output_suffix(path, _FASTA_SUFFIXES + TABLE_SUFFIXES) in TABLE_SUFFIXES:
-        header = [*_COLUMNS[:2], *([group] if group else []), *_COLUMNS[2:]]
-        return write_table(path, header, (_row(circle, bool(group)) for circle in circles))
-    key = group and column_key(group)
+        return _write_as_table(path, circles, group)
     count = 0
     with text_output(path) as handle:
         for circle in circles:
-            handle.write(f">{_title(circle, key)}\n{circle.sequence}\n")
+            handle.write(f">{_title(circle, group)}\n{circle.sequence}\n")
             count += 1
     return count
 
 
-def _row(circle: Circle, grouped: bool) -> list[object]:
-    """`chrom` to `strand` are as in BED, for circles of one fragment. `location` serves them all."""
-    locus = circle.fragments[0] if len(circle.fragments) == 1 else (None,) * 4
-    group = [circle.group] if grouped else []
-    return [circle.id, circle.label, *group, *locus, format_location(circle.fragments), circle.sequence]
+@lru_cache(maxsize=64)
+def _written_names(names: tuple[str, ...], group: str | None) -> list[str]:
+    """What to call the caller's columns: nothing if one is the group's, and not what one of ours is called."""
+    written = (f"input_{name}" if column_key(name) in _OWN_KEYS else name for name in names)
+    return ["" if group and column_key(name) == column_key(group) else name for name in written]
 
 
-def _title(circle: Circle, group_key: str | None) -> str:
+def _write_as_table(path: StrPath, circles: Iterable[Circle], group: str | None) -> int:
+    """Any input may bring new columns, so the rows wait on disk until the header is known."""
+    others: dict[str, None] = {}
+    # The group's column comes third. If it is the sample's too, that is not written again.
+    repeated = [
+        3 + len(_COLUMNS[2:]) + i for i, name in enumerate(_ORIGIN) if column_key(name) == column_key(group or "")
+    ]
+
+    def arranged(cells: list[Any]) -> list[Any]:
+        for index in repeated if group else [2]:
+            del cells[index]
+        return cells
+
+    def row(circle: Circle) -> list[Any]:
+        """`chrom` to `strand` are as in BED, for circles of one fragment. `location` serves them all."""
+        locus = circle.fragments[0] if len(circle.fragments) == 1 else (None,) * 4
+        cells = [circle.id, circle.label, circle.group, *locus, format_location(circle.fragments), circle.sequence]
+        cells += len(circle.sequence), circle.sample, circle.source_file, "true" if circle.footprint else None
+        if circle.columns:
+            values = dict(zip(_written_names(tuple(circle.columns), group), circle.columns.values(), strict=True))
+            values.pop("", None)
+            others.update(dict.fromkeys(values))
+            cells += map(values.get, others)
+        return arranged(cells)
+
+    with atomic_file(path) as temporary, tempfile.TemporaryFile("w+", dir=temporary.parent) as spool:
+        spool.writelines(json.dumps([*map(row, window)]) + "\n" for window in _windows(circles))
+        spool.seek(0)
+        header = arranged([*_COLUMNS[:2], group, *_COLUMNS[2:], *_ORIGIN, *others])
+        rows = (cells + [None] * (len(header) - len(cells)) for window in spool for cells in json.loads(window))
+        return write_table(temporary, header, rows)
+
+
+def _windows(circles: Iterable[Circle]) -> Iterator[list[Circle]]:
+    """Short circles in their dozens, and a long one alone."""
+    window, bases = [], 0
+    for circle in circles:
+        window.append(circle)
+        if (bases := bases + len(circle.sequence)) > _WINDOW_BASES:
+            yield window
+            window, bases = [], 0
+    yield window
+
+
+def _title(circle: Circle, group: str | None) -> str:
     title = "_".join(circle.id.split())
     if circle.label is not None:
         title += f" label={quote(circle.label)}"
-    if group_key and circle.group is not None:
-        title += f" {group_key}={quote(circle.group)}"
+    if group and circle.group is not None:
+        title += f" {column_key(group)}={quote(circle.group)}"
     if circle.fragments:
         title += f" location={format_location(circle.fragments)}"
+    title += _origin_fields(None if group and column_key(group) == "sample" else circle.sample, circle.source_file)
+    if circle.footprint:
+        title += " footprint=true"
+    if circle.columns:
+        values: Iterable[str] = circle.columns.values()
+        if _NEEDS_QUOTING.search("".join(values)):
+            values = map(_quoted, values)
+        names = _field_names(tuple(circle.columns), group)
+        title += "".join([name + value for name, value in zip(names, values, strict=True) if name and value])
     return title
+
+
+@lru_cache(maxsize=64)
+def _origin_fields(sample: str | None, file: str | None) -> str:
+    return "".join(f" {name}={_quoted(value)}" for name, value in (("sample", sample), ("source_file", file)) if value)
+
+
+@lru_cache(maxsize=64)
+def _field_names(names: tuple[str, ...], group: str | None) -> list[str]:
+    return [name and f" {quote(name, safe='')}=" for name in _written_names(names, group)]
+
+
+def _quoted(value: str) -> str:
+    return quote(value) if _NEEDS_QUOTING.search(value) else value

@@ -1,12 +1,13 @@
-"""Finding a table's columns by their usual names, or by the names that the user gave."""
+"""Finding a table's columns by their usual names, or by the names that the user or the format gives."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from ..errors import InputError
-from .genome import ASSEMBLY_NAMES
-from .options import ReadOptions
+from .assemblies import ASSEMBLY_NAME
+from .options import NONE, ReadOptions
 
 # Best first. Case, spaces and punctuation are ignored.
 USUAL_NAMES = {
@@ -15,69 +16,116 @@ USUAL_NAMES = {
     "chrom": "chrom chr chromosome seqnames seqname chrname chromosomename contig",
     "start": "start chromstart startposition startpos begin",
     "end": "end chromend endposition endpos stop",
-    "strand": "strand",
-    "location": "mergeregion location locus region regions coordinates position",
+    "strand": "strand strands orientation orientations",
+    "regions": "location locus region regions coordinates position fragments segments",
+    "length": "length width size len totallength circlelength eccdnalength circlesize eccdnasize sequencelength",
     "label": "label labels class classlabel category target y",
+    "sample": "sample sampleid samplename",
+    "assembly": "assembly genomebuild build referenceversion referencegenome genome reference",
+    "fragment_count": "fragmentcount segmentcount segtotal nfragments nsegments numfragments numsegments numregions",
+    "fragment_order": "fragmentindex segmentindex segindex fragmentorder segmentorder",
+    "block_sizes": "blocksizes",
+    "block_starts": "blockstarts chromstarts",
+    "source_file": "sourcefile",
+    "footprint": "footprint",
 }
 LOCUS_ROLES = ("chrom", "start", "end")
 _NAMES = {role: names.split() for role, names in USUAL_NAMES.items()}
-_ASSEMBLY = re.compile(f"({'|'.join(ASSEMBLY_NAMES)})$")  # as in start_hg19
+_COUNTING = re.compile(r"(?:(?<=start)|(?<=end))0$|[01]based")  # as in start0 and `start (1-based)`
+_BY_NUMBER = re.compile(r"column([1-9]\d{0,3})")
 
 
+@lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
-    return re.sub(r"[\W_]+", "", re.sub(r"\(bp\)", "", unicodedata.normalize("NFKC", name[:200]).casefold()))
+    return re.sub(r"[\W_]+", "", re.sub(r"\(bp\)|_bp$", "", unicodedata.normalize("NFKC", name[:200]).casefold()))
+
+
+def numbered_name(index: int) -> str:
+    return f"column_{index + 1}"
+
+
+@lru_cache(maxsize=4096)
+def _bare(key: str) -> str:
+    """A key without what it says of the assembly or the convention."""
+    key = ASSEMBLY_NAME.sub("", re.sub(r"(?=mm\d+$)", " ", key)).strip()
+    return _COUNTING.sub("", key)
 
 
 class Columns:
-    def __init__(self, header: Sequence[str], options: ReadOptions, place: str = "") -> None:
+    """`roles` are a format's own names for columns. With `numbered`, `column_4` names the fourth, whatever its name."""
+
+    def __init__(
+        self,
+        header: Sequence[str],
+        options: ReadOptions,
+        place: str = "",
+        roles: Mapping[str, str] | None = None,
+        numbered: bool = False,
+    ) -> None:
         self.header = [name.strip() for name in header]
-        self.keys = [column_key(name) for name in header]
+        self.keys = [column_key(name[:200]) for name in header]
         self.options = options
         self.place = place
+        self.roles = roles or {}
+        self.numbered = numbered
+
+    def given(self, role: str) -> str | None:
+        """The name that the user gave for the column of `role`."""
+        return getattr(self.options, f"{role}_column", None)
 
     def matches(self, role: str) -> list[int]:
         """The columns that could serve as `role`, under the best name that is present."""
-        if given := getattr(self.options, f"{role}_column", None):
-            return self.named(given)
-        return self.usual(role)
+        return self.named(given) if (given := self.given(role)) else self.usual(role)
 
     def usual(self, role: str) -> list[int]:
-        bare = [_ASSEMBLY.sub("", key) for key in self.keys]
+        if own := self.named(self.roles.get(role, "")):
+            return own
+        bare = [_bare(key) for key in self.keys]
         name = next((name for name in _NAMES[role] if name in bare), None)
         return [i for i, key in enumerate(bare) if key == name]
 
     def named(self, name: str) -> list[int]:
-        exact = [i for i, text in enumerate(self.header) if text == name]
-        return exact or [i for i, key in enumerate(self.keys) if key and key == column_key(name)]
+        wanted = column_key(name)
+        found = [i for i, text in enumerate(self.header) if text and text == name]
+        found = found or [i for i, key in enumerate(self.keys) if key and key == wanted]
+        if not found and self.numbered and (match := _BY_NUMBER.fullmatch(wanted)) and int(match[1]) <= len(self.keys):
+            return [int(match[1]) - 1]
+        return found
+
+    def first(self, role: str) -> int | None:
+        return next(iter(self.matches(role)), None)
 
     def find(self, role: str) -> int | None:
         """The one column for `role`. A column that the user named must be there."""
-        if given := getattr(self.options, f"{role}_column", None):
+        if (given := self.given(role)) and given.lower() != NONE:
             return self.require(given, f"--{role}-column")
-        return self.only(self.usual(role))
+        return self.only(self.matches(role), role)
 
     def require(self, name: str, flag: str) -> int:
         if (index := self.only(self.named(name))) is None:
             raise self.missing(f"no column {name!r} for {flag}")
         return index
 
-    def only(self, found: list[int]) -> int | None:
+    def only(self, found: list[int], role: str = "") -> int | None:
         if len(found) > 1:
             names = " and ".join(repr(self.header[i]) for i in found)
-            raise InputError(
-                f"{self.place}: columns {names} mean the same; keep one, or name it with a --...-column flag"
-            )
+            can_name = hasattr(self.options, f"{role}_column") and len({self.header[i] for i in found}) == len(found)
+            advice = f", or name one with --{role}-column" * can_name
+            raise InputError(f"{self.place}: columns {names} mean the same; keep one{advice}")
         return found[0] if found else None
 
     def unrecognised(self) -> InputError:
         """The error for a header that holds neither sequences nor coordinates."""
-        for role in ("sequence", *LOCUS_ROLES):
-            if (given := getattr(self.options, f"{role}_column")) and not self.named(given):
+        for role in ("sequence", "regions", *LOCUS_ROLES):
+            if (given := self.given(role)) and given.lower() != NONE and not self.named(given):
                 return self.missing(f"no column {given!r} for --{role}-column")
-        absent = ", ".join(role for role in LOCUS_ROLES if not self.matches(role))
+        absent = [role for role in LOCUS_ROLES if not self.matches(role)]
+        flags = ", ".join(f"--{role}-column" for role in absent)
+        if len(absent) < len(LOCUS_ROLES):
+            return self.missing(f"no {' or '.join(absent)} column for the coordinates; name it with {flags}")
         return self.missing(
-            f"no sequence column, and no {absent} for coordinates; add a header, or name the columns with "
-            "--sequence-column, or with --chrom-column, --start-column and --end-column"
+            "no sequence column, and no coordinates; add a header, or name the columns with "
+            f"--sequence-column, with --regions-column, or with {flags}"
         )
 
     def missing(self, what: str) -> InputError:

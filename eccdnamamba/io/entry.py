@@ -1,9 +1,9 @@
-"""A record as a parser finds it, before it is checked and its sequence fetched."""
+"""A record as a format yields it, before it is checked and its sequence fetched."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .circle import Fragment
-from .skips import Problem
+from .skips import Problem, Reason
 
 
 @dataclass(slots=True)
@@ -14,5 +14,16 @@ class Entry:
     fragments: tuple[Fragment, ...] = ()
     label: str | None = None
     group: str | None = None
+    sample: str | None = None
+    source_file: str | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+    footprint: bool = False
     problem: Problem | None = None
+    not_circular: str | None = None  # how the file marks it as not a circle
     assembly: str | None = None  # the one that the file says its coordinates are on
+
+    def skip_reason(self, keep_linear: bool) -> Problem | None:
+        """Why the record cannot be used, as far as the file alone shows."""
+        if self.not_circular and not (keep_linear and (self.fragments or self.sequence is not None)):
+            return Problem(Reason.NOT_CIRCULAR, self.not_circular)
+        return self.problem

@@ -1,44 +1,28 @@
-"""Telling a file's format from its content, and handing it to the right parser."""
+"""Telling a file's format from its content, and reading it in that format."""
 
 from collections.abc import Iterator
 from functools import partial
 
 from ..errors import InputError
-from .cycles import read_cycles
 from .entry import Entry
+from .formats import FORMATS, TEXT_FORMATS, TextFormat
+from .headers import judge_table
 from .options import ReadOptions, StrPath
-from .rows import open_table
-from .sequence_files import read_fasta, read_fastq, read_genbank
+from .rows import open_sheet
 from .streams import Text, open_input
-from .tables import judge_table, read_table
-
-_PARSERS = {"fasta": read_fasta, "fastq": read_fastq, "genbank": read_genbank, "amplicon-architect": read_cycles}
+from .tables import read_sheet
+from .where import selected
 
 
 def read_file(path: StrPath, options: ReadOptions, labelled: bool) -> Iterator[Entry]:
-    with open_input(path) as stream:
-        format = options.format or (_recognise(stream) if isinstance(stream, Text) else None)
-        if format not in _PARSERS:
-            table = open_table(stream, partial(judge_table, options=options), options.sheet)
-            yield from read_table(table, options, labelled)
+    with open_input(path, options.length_limit) as stream:
+        format = FORMATS.get(options.format or "")
+        if format is None and isinstance(stream, Text):
+            format = next((format for format in TEXT_FORMATS if format.recognises(stream)), None)
+        if not isinstance(format, TextFormat):
+            sheet = open_sheet(stream, partial(judge_table, options=options), options.sheet)
+            yield from read_sheet(sheet, options, labelled)
         elif not isinstance(stream, Text):
-            raise InputError(f"{stream.name}: this is {stream.kind}, not {format}")
-        elif options.where:
-            raise InputError(f"{stream.name}: --where needs a table with a header, and this is {format}")
+            raise InputError(f"{stream.name}: this is {stream.kind}, not {format.name}")
         else:
-            yield from _PARSERS[format](stream, options)
-
-
-def _recognise(text: Text) -> str | None:
-    lines = [line.strip() for line in text.head if not line.isspace() and not line.startswith(("#", ";"))] or [""]
-    if lines[0].startswith(">"):
-        return "fasta"
-    if lines[0].startswith("@") and (len(lines) < 3 or lines[1].isalpha() or lines[1].startswith("+")):
-        return "fastq"
-    if any(line.startswith("LOCUS  ") or (line.startswith("LOCUS ") and " bp " in line) for line in lines):
-        return "genbank"
-    if any(line.startswith(("List of cycle segments", "Cycle=", "Interval\t1\t", "Segment\t1\t")) for line in lines):
-        return "amplicon-architect"
-    if any(line.startswith(">") for line in lines) and lines[-1].isalpha():
-        return "fasta"
-    return None
+            yield from selected(stream.name, format.read(stream, options), options.where)

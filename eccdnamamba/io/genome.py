@@ -1,25 +1,16 @@
 """The reference genome."""
 
-import hashlib
-import os
-import tempfile
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from ..errors import InputError
-from .circle import Fragment, chromosome_key, reverse_complement
+from .assemblies import REFSEQ_ASSEMBLIES, assembly_of, chromosome_key, named_assembly
+from .circle import Fragment, reverse_complement
+from .genome_index import open_indexed
 from .options import StrPath
 from .skips import Problem, Reason
 
-ASSEMBLY_NAMES = {"hg19": "hg19", "grch37": "hg19", "hg38": "hg38", "grch38": "hg38"}
-_ASSEMBLIES = {
-    ("chr1", 249_250_621): "hg19",
-    ("chr20", 63_025_520): "hg19",
-    ("chrX", 155_270_560): "hg19",
-    ("chr1", 248_956_422): "hg38",
-    ("chr20", 64_444_167): "hg38",
-    ("chrX", 156_040_895): "hg38",
-}
+WRONG_GENOME = "give the assembly that the circles were called on with --genome, or --force to go on"
 
 
 class Genome:
@@ -27,11 +18,10 @@ class Genome:
 
     def __init__(self, path: StrPath) -> None:
         self.path = path
-        self._faidx = _open_indexed(Path(path))
+        self._faidx = open_indexed(Path(path))
         self.lengths: dict[str, int] = {name: record.rlen for name, record in self._faidx.index.items()}
         self._aliases = {chromosome_key(name): name for name in self.lengths}
-        known = (_ASSEMBLIES.get((key, self.lengths[name])) for key, name in self._aliases.items())
-        self.assembly = next(filter(None, known), None)
+        self.assembly = assembly_of(self.lengths) or named_assembly(Path(path).name)
 
     def __enter__(self) -> Self:
         return self
@@ -42,6 +32,20 @@ class Genome:
     def contig(self, chrom: str) -> str | None:
         """The genome's own name for a chromosome."""
         return chrom if chrom in self.lengths else self._aliases.get(chromosome_key(chrom))
+
+    def require_assembly(self, fragments: tuple[Fragment, ...], stated: str | None, file_name: str) -> None:
+        """Raise `InputError` if a record is on another assembly. `stated` is the one that its file's columns name."""
+        for chrom, start, _, _ in fragments:
+            by_row = REFSEQ_ASSEMBLIES.get(chrom) or stated
+            if (assembly := by_row or named_assembly(file_name)) and self.assembly not in (None, assembly):
+                claim = f"the coordinates are on {assembly}" if by_row else f"the file's name says {assembly}"
+                raise InputError(f"{claim}, but {self.path} is {self.assembly}; {WRONG_GENOME}")
+            # A caller may overshoot a chromosome's end, but has no reads that start beyond it.
+            if (contig := self.contig(chrom)) and start > self.lengths[contig]:
+                raise InputError(
+                    f"it starts at {start:,}, but {contig} of {self.path} ends at {self.lengths[contig]:,}; "
+                    f"{WRONG_GENOME}"
+                )
 
     def check(self, fragments: tuple[Fragment, ...]) -> Problem | None:
         for chrom, start, end, _ in fragments:
@@ -66,59 +70,3 @@ class Genome:
                 raise InputError(f"{self.path}: the genome is truncated, or its .fai index belongs to another file")
             parts.append(reverse_complement(part) if strand == "-" else part)
         return "".join(parts).upper()
-
-
-def named_assembly(name: str) -> str | None:
-    """`hg19` for a file or column whose name mentions that assembly and no other."""
-    found = {assembly for spelling, assembly in ASSEMBLY_NAMES.items() if spelling in name.lower()}
-    return found.pop() if len(found) == 1 else None
-
-
-def genome_assembly(path: StrPath | None) -> str | None:
-    """`hg19` or `hg38`, where the chromosomes' lengths show it."""
-    if path is None:
-        return None
-    with Genome(path) as genome:
-        return genome.assembly
-
-
-def _open_indexed(path: Path) -> Any:
-    import pyfaidx
-
-    if not path.is_file():
-        raise InputError(f"{path}: no such genome file; --genome takes the reference as FASTA")
-    suffixes = [".fai", ".gzi"] if path.suffix.lower() in (".gz", ".bgz") else [".fai"]
-
-    def opened(stem: Path) -> Any:
-        return pyfaidx.Faidx(path, indexname=f"{stem}.fai", gzi_indexname=f"{stem}.gzi")
-
-    def indexed(stem: Path) -> bool:
-        indexes = [Path(f"{stem}{suffix}") for suffix in suffixes]
-        return all(index.exists() and index.stat().st_mtime >= path.stat().st_mtime for index in indexes)
-
-    try:
-        stem = path if indexed(path) or os.access(path.parent, os.W_OK) else _cached_stem(path)
-        if indexed(stem):
-            return opened(stem)
-        # Built aside and then renamed, so that parallel jobs never see half an index.
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=stem.parent) as folder:
-            faidx = opened(Path(folder, "index"))
-            for suffix in suffixes:
-                Path(folder, f"index{suffix}").replace(f"{stem}{suffix}")
-            return faidx
-    except pyfaidx.UnsupportedCompressionFormat:
-        raise InputError(f"{path}: a genome must be plain or bgzip FASTA; unpack it first, as with gunzip") from None
-    except (pyfaidx.FastaIndexingError, ValueError, OSError) as error:
-        raise InputError(f"{path}: cannot index the genome as FASTA: {error}") from None
-
-
-def _cached_stem(path: Path) -> Path:
-    """Where the index of a genome in a read-only folder goes: the user's cache, or failing that a temporary folder."""
-    status = path.stat()
-    digest = hashlib.sha256(f"{path.resolve()} {status.st_size} {status.st_mtime_ns}".encode()).hexdigest()[:16]
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "eccdnamamba")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        folder = Path(tempfile.mkdtemp())
-    return folder / f"{path.name}.{digest}"

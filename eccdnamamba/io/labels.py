@@ -9,7 +9,7 @@ from ..errors import InputError
 from .cells import MISSING, plain
 from .columns import Columns
 from .options import ReadOptions
-from .rows import Row, open_table
+from .rows import Row, open_sheet
 from .streams import open_input
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def read_label_table(options: ReadOptions) -> dict[str, tuple[str | None, str | 
         return int(bool(head) and all(len(cells) == 2 for _, cells in head)), 0
 
     with open_input(options.labels) as stream:
-        table = open_table(stream, judge)
+        table = open_sheet(stream, judge)
         if not table.head:
             raise InputError(f"{table.name}: the table is empty")
         score, start = judge(table.head)

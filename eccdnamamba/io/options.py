@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from os import PathLike
+from typing import Any
 
 from ..errors import InputError
 
@@ -9,21 +10,10 @@ StrPath = str | PathLike[str]
 
 DEFAULT_MAX_LENGTH = 10_000_000
 PRETRAINING_MAX_LENGTH = 10_000  # the paper's filter
+LONGEST_RECORD = 300_000_000  # the limit where none is set; above the longest human chromosome
 
-# What to add to a file's start and end to make them 0-based and half-open.
-CONVENTIONS = {"0-based": (0, 0), "1-based": (-1, 0), "0-based-closed": (0, 1)}
-COORDINATE_FORMATS = {
-    "bed": "0-based",
-    "circle-map": "0-based",
-    "circle-finder": "0-based",
-    "ecc-finder": "0-based",
-    "fragments": "0-based",
-    "cresil": "1-based",
-    "amplicon-architect": "0-based-closed",
-    "circlebase": "1-based",
-    "eccdna-atlas": "1-based",
-}
-FORMATS = ("fasta", "fastq", "genbank", "lines", "table", *COORDINATE_FORMATS)
+NONE = "none"  # in place of a column's name: no column has this role
+NAMED_ROLES = ("id", "sequence", "chrom", "start", "end", "strand", "regions", "length")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +28,10 @@ class ReadOptions:
     chrom_column: str | None = None
     start_column: str | None = None
     end_column: str | None = None
+    strand_column: str | None = None
+    regions_column: str | None = None
+    length_column: str | None = None
+    join_by: str | None = None
     sheet: str | None = None
     where: tuple[str, ...] | list[str] = ()
     label_column: str | None = None
@@ -45,17 +39,24 @@ class ReadOptions:
     label_by_file: bool = False
     group_by: str | None = None
     without_n: bool = False
+    keep_linear: bool = False
     min_length: int | None = None
     max_length: int | None = None
+    force: bool = False
 
     @property
     def groups_by_chromosome(self) -> bool:
         return (self.group_by or "").lower() in ("chrom", "chr", "chromosome")
 
+    @property
+    def groups_by_sample(self) -> bool:
+        return (self.group_by or "").lower() == "sample"
+
+    @property
+    def length_limit(self) -> int:
+        return self.max_length or LONGEST_RECORD
+
     def __post_init__(self) -> None:
-        for name, choices in (("format", FORMATS), ("coordinates", CONVENTIONS)):
-            if (value := getattr(self, name)) is not None and value not in choices:
-                raise InputError(f"--{name} {value!r} is not one of {', '.join(choices)}")
         if self.max_length is not None and self.max_length < 1:
             raise InputError(f"--max-length must be at least 1, not {self.max_length}")
         if self.min_length and self.max_length and self.min_length > self.max_length:
@@ -64,6 +65,8 @@ class ReadOptions:
             raise InputError("--label-by-file cannot be combined with --labels or --label-column")
         if isinstance(self.where, str):
             object.__setattr__(self, "where", (self.where,))
-        for condition in self.where:
-            if "=" not in condition:
-                raise InputError(f"--where takes COLUMN=VALUE or COLUMN!=VALUE, not {condition!r}")
+
+
+def for_model(topology: str | None, options: dict[str, Any]) -> dict[str, Any]:
+    """The user's options over the defaults of a command that runs a model. A `linear` model takes linear DNA too."""
+    return {"max_length": DEFAULT_MAX_LENGTH, "keep_linear": topology == "linear", **options}

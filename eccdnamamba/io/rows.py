@@ -1,19 +1,21 @@
-"""Delimited text, workbooks, Parquet and data sets as rows of text, from the header on."""
+"""Delimited text, workbooks, Parquet, data frames and data sets as rows of text."""
 
 import csv
 import logging
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
 from ..errors import InputError
-from .cells import EXCEL_CELL, cell_text
-from .streams import HEAD_ROWS, Container, Text
+from .cells import cell_text
+from .streams import HEAD_ROWS, Container, LongLine, Text
 
 log = logging.getLogger(__name__)
+
+_HEAD_CHARACTERS = 2_000_000
 
 Row = tuple[int, list[str]]  # its line, and its cells
 # Given the first rows: how well they fit what the caller wants (0: not at all), and the index of the row to start at.
@@ -21,22 +23,40 @@ Judge = Callable[[list[Row]], tuple[int, int]]
 
 
 @dataclass
-class Table:
+class Sheet:
+    """Every row that is not empty, titles and header too."""
+
     name: str
     head: list[Row]
     rows: Iterator[Row]  # all of them, the head included
+    unit: str = "line"
+    long_lines: list[tuple[int, LongLine]] = field(default_factory=list)  # those left out of `rows` so far
 
 
-def open_table(stream: Text | Container, judge: Judge, sheet: str | None = None) -> Table:
+def open_sheet(stream: Text | Container, judge: Judge, sheet: str | None = None) -> Sheet:
     """The rows under the separator, or of the sheet, that `judge` likes best."""
     if isinstance(stream, Text):
-        return _table(stream.name, _text_rows(stream, _delimiter(stream, judge)))
+        long_lines: list[tuple[int, LongLine]] = []
+        text = _sheet(stream.name, _text_rows(stream, _delimiter(stream, judge), long_lines))
+        text.long_lines = long_lines
+        return text
     if stream.kind == "parquet":
-        return _table(stream.name, _parquet_rows(stream))
+        return _sheet(stream.name, _parquet_rows(stream))
     return _best_sheet(stream, judge, sheet)
 
 
-def dataset_table(name: str, dataset: Any) -> Table:
+def frame_sheet(name: str, frame: Any) -> Sheet:
+    """A pandas DataFrame. An index of anything but row numbers is a column, called `id` if it has no name."""
+    if any(frame.index.names) or frame.index.dtype.kind not in "iu":
+        has_id = any(str(column).lower() == "id" for column in frame.columns)
+        names = [level or ("index" if has_id else "id") for level in frame.index.names]
+        frame = frame.reset_index(names=names, drop=set(names) <= set(frame.columns), allow_duplicates=True)
+    records = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+    header = [] if list(frame.columns) == [0] else frame.columns
+    return _sheet(name, _filled(enumerate([*map(cell_text, record)] for record in chain([header], records))), "row")
+
+
+def dataset_sheet(name: str, dataset: Any) -> Sheet:
     """A `datasets` object. Class labels are given by name."""
 
     def rows() -> Iterator[Row]:
@@ -48,12 +68,22 @@ def dataset_table(name: str, dataset: Any) -> Table:
                 record[key] = None if record[key] in (None, -1) else names[key][record[key]]
             yield number, [cell_text(value) for value in record.values()]
 
-    return _table(name, rows())
+    return _sheet(name, rows(), "row")
 
 
-def _table(name: str, rows: Iterator[Row]) -> Table:
-    head = list(islice(rows, HEAD_ROWS))
-    return Table(name, head, chain(head, rows))
+def _sheet(name: str, rows: Iterator[Row], unit: str = "line") -> Sheet:
+    head = first_rows(rows, HEAD_ROWS)
+    return Sheet(name, head, chain(head, rows), unit)
+
+
+def first_rows(rows: Iterator[Row], count: int) -> list[Row]:
+    """Take `count` rows, or fewer if they hold long sequences."""
+    head, size = [], 0
+    for row in islice(rows, count):
+        head.append(row)
+        if (size := size + sum(map(len, row[1]))) > _HEAD_CHARACTERS:
+            break
+    return head
 
 
 def _split(lines: Iterable[str], delimiter: str, *, strict: bool) -> Any:
@@ -83,13 +113,16 @@ def _delimiter(text: Text, judge: Judge) -> str:
     return " " if not (score and width > 1) and fit(" ")[0] > score else best
 
 
-def _text_rows(text: Text, delimiter: str) -> Iterator[Row]:
+def _text_rows(text: Text, delimiter: str, long_lines: list[tuple[int, LongLine]]) -> Iterator[Row]:
     last = ""
 
     def lines() -> Iterator[str]:
         nonlocal last
-        for line in text.lines:
-            yield (last := line)
+        for number, last in enumerate(text.lines, 1):
+            if isinstance(last, LongLine):
+                long_lines.append((number, last))
+                last = "\n"
+            yield last
 
     reader = _split(lines(), delimiter, strict=delimiter != "\t")
     line = width = 0
@@ -129,7 +162,7 @@ def _parquet_rows(stream: Container) -> Iterator[Row]:
         yield from _filled(enumerate(([cell_text(value) for value in record] for record in records), 1))
 
 
-def _best_sheet(stream: Container, judge: Judge, wanted: str | None) -> Table:
+def _best_sheet(stream: Container, judge: Judge, wanted: str | None) -> Sheet:
     import openpyxl
 
     with _damage(stream), warnings.catch_warnings(action="ignore"):  # about styles, which are not read
@@ -141,7 +174,7 @@ def _best_sheet(stream: Container, judge: Judge, wanted: str | None) -> Table:
         sheets = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
     if not sheets:
         raise InputError(f"{stream.name}: no sheet {wanted!r}; the sheets are: {titles}")
-    tables = {sheet.title: _table(stream.name, _filled(_sheet_rows(stream, sheet))) for sheet in sheets}
+    tables = {sheet.title: _sheet(stream.name, _filled(_sheet_rows(stream, sheet))) for sheet in sheets}
     fitting = [title for title, table in tables.items() if judge(table.head)[0]]
     if len(fitting) > 1:
         log.warning(f"{stream.name}: reading sheet {fitting[0]!r}, and not {', '.join(fitting[1:])}; --sheet chooses")
@@ -152,10 +185,4 @@ def _sheet_rows(stream: Container, sheet: Any) -> Iterator[Row]:
     with _damage(stream):
         sheet.reset_dimensions()  # some programs record a wrong size, which would hide rows
         for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-            cells = [cell_text(value) for value in values]
-            if any(len(cell) == EXCEL_CELL and cell.isalpha() for cell in cells):
-                raise InputError(
-                    f"{stream.name}, line {line}: a sequence fills Excel's {EXCEL_CELL:,} characters a cell, "
-                    "so it was probably cut short; give it as FASTA or as coordinates"
-                )
-            yield line, cells
+            yield line, [cell_text(value) for value in values]

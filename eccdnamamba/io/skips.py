@@ -23,10 +23,12 @@ class Reason(Enum):
 
     PAST_END = "past the chromosome's end", "is --genome the assembly that the circles were called on?"
     UNKNOWN_CONTIG = "unknown contig", "is --genome the whole assembly that the circles were called on?"
-    ALL_N = "all N", "is the sequence masked, or --genome the wrong assembly?"
+    IN_GAP = "all N", "is --genome hard-masked, or not the assembly that the circles were called on?"
+    ALL_N = "all N", "are the sequences masked?"
     EMPTY = "empty", "are the right columns being read?"
     BAD_COORDINATES = "bad coordinates", "are the format and the columns right?"
-    LINEAR = "a linear path", "no cycle was reconstructed"
+    WRONG_LENGTH = "of another length than stated", "give --length-column none to read them as their coordinates say"
+    NOT_CIRCULAR = "not circular", "give --keep-linear to read such records too"
     TOO_LONG = "over the length limit", "raise --max-length to read them"
     TOO_SHORT = "under the minimum length", "lower --min-length to read them"
     HAS_N = "with N", "leave out --without-n to read them"
@@ -49,8 +51,8 @@ class Problem(NamedTuple):
 
 
 def length_problem(length: int, options: ReadOptions) -> Problem | None:
-    if options.max_length is not None and length > options.max_length:
-        return Problem(Reason.TOO_LONG, f"{length:,} bp; the limit is {options.max_length:,}")
+    if length > options.length_limit:
+        return Problem(Reason.TOO_LONG, f"{length:,} bp; the limit is {options.length_limit:,}")
     if options.min_length is not None and length < options.min_length:
         return Problem(Reason.TOO_SHORT, f"{length:,} bp; the minimum is {options.min_length:,}")
     return None
@@ -102,5 +104,5 @@ class SkipLog:
             where = f"listed in {self.path}"
         counts = ", ".join(f"{count:,} {reason.text}" for reason, count in self.reasons.most_common())
         log.warning(f"Skipped {self.count:,} record{'s' * (self.count > 1)} ({counts}); {where}")
-        if self.reasons[Reason.PAST_END]:
-            log.warning(f"Some circles end beyond their chromosome: {Reason.PAST_END.advice}")
+        if self.reasons[Reason.NOT_CIRCULAR]:
+            log.info(f"Some records are marked as not circular; {Reason.NOT_CIRCULAR.advice}")

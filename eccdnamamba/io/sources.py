@@ -1,8 +1,9 @@
-"""What a `source` argument stands for: files, folders, data sets, and sequences in memory."""
+"""What a `source` argument stands for: files, folders, data sets, and sequences or regions in memory."""
 
 import logging
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from os import PathLike
@@ -11,47 +12,54 @@ from typing import Any, NamedTuple
 
 from ..errors import InputError
 from .circle import IUPAC, Circle
+from .conventions import announced
 from .entry import Entry
 from .files import read_file
+from .folders import SUFFIX, candidates, class_folders, file_stem, folder_files
+from .letters import NUMBERED_START
 from .options import ReadOptions, StrPath
-from .rows import dataset_table
-from .sequence_files import record_entry
-from .skips import SKIPPED_SUFFIX
+from .regions import NO_STRAND, format_name, is_regions, regions
+from .rows import dataset_sheet, frame_sheet
 from .streams import display_name
-from .tables import read_table
+from .tables import read_sheet
+from .titles import record_entry
+from .where import selected
 
 log = logging.getLogger(__name__)
 
-_SUFFIX = re.compile(
-    r"\.(fa|fasta|fna|fas|seq|fq|fastq|gb|gbk|gbff|genbank|txt|csv|tsv|tab|bed|xlsx|parquet)(\.b?gz)?$", re.I
-)
-_NOT_INPUT = (".", "~$", "readme", "license")
 _HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(\w+))?")
 _PLAIN_DNA = re.compile(r"[ACGTUN\s]+", re.I)
 _LONG_WORD = re.compile(rf"[{IUPAC}U\s]{{5,}}|[A-Za-z]{{20,}}")  # the second lets protein be refused as protein
+_LONGEST_NAME = 255
 
 
 class Source(NamedTuple):
     name: str
     entries: Iterator[Entry]
-    stem: str | None = None  # a file's name without its suffixes
     unit: str = "line"
+    path: StrPath | None = None
+    stem: str | None = None  # a file's name without its suffixes
+    sample: str | None = None  # the stem, after its folder's name if another input has the same
+    label: str | None = None  # under --label-by-file
+
+
+class _Named(NamedTuple):
+    """An item of a dict of sequences."""
+
+    name: str
+    value: Any
 
 
 def open_sources(source: Any, options: ReadOptions, labelled: bool) -> Iterator[Source]:
-    for in_memory, items in groupby(enumerate(_flattened(source), 1), key=lambda item: _in_memory(item[1])):
+    for in_memory, run in groupby(enumerate(_flattened(source), 1), key=lambda item: _in_memory(item[1])):
         if in_memory:
-            yield Source("input", (_memory_entry(number, item, options) for number, item in items), unit="item")
+            yield Source("input", selected("input", _memory_entries(run, options), options.where), "item")
             continue
-        for _, item in items:
-            if _is_dataset(item):
-                yield _dataset_source("the data set", item, options, labelled)
-            elif isinstance(item, str) and _is_hub_id(item):
-                yield _dataset_source(item, _load_dataset(item), options, labelled)
+        for are_paths, items in groupby((item for _, item in run), key=_is_path):
+            if are_paths:
+                yield from _file_sources(list(items), options, labelled)
             else:
-                for path in _files(item, options):
-                    stem = _SUFFIX.sub("", Path(path).name) if path != "-" else None
-                    yield Source(display_name(path), read_file(path, options, labelled), stem)
+                yield from (_table_source(item, options, labelled) for item in items)
 
 
 def refuse_overwriting_input(output: StrPath | None, *sources: Any) -> None:
@@ -62,75 +70,131 @@ def refuse_overwriting_input(output: StrPath | None, *sources: Any) -> None:
         if isinstance(source, list | tuple | set):
             refuse_overwriting_input(output, *source)
         elif isinstance(source, str | PathLike) and not _in_memory(source) and (path := Path(source)).exists():
-            files = _folder_files(path) if path.is_dir() else [path]
+            files = (
+                [file for folder in (path, *class_folders(path)) for file in candidates(folder)]
+                if path.is_dir()
+                else [path]
+            )
             if any(file.samefile(output) for file in files):
                 raise InputError(f"{output}: this is also an input; write the output somewhere else")
 
 
+def describe(source: Any) -> str:
+    """A short name for a source, to begin a message with."""
+    first = source[0] if isinstance(source, list) and source else source
+    return str(first)[:200] if isinstance(first, str | PathLike) else "the circles given"
+
+
 def _flattened(source: Any) -> Iterator[Any]:
-    if isinstance(source, str | PathLike) or _is_dataset(source) or _in_memory(source):
+    if isinstance(source, str | PathLike) or _is_dataset(source) or _is_frame(source) or _in_memory(source):
         yield source
-    elif isinstance(source, Iterable) and not isinstance(source, bytes | Mapping) and not hasattr(source, "columns"):
+    elif isinstance(source, Mapping):
+        for name, value in source.items():
+            if not (isinstance(value, str) or _in_memory(value)):
+                raise TypeError(f"a dict must map names to sequences, but {name!r} has a {type(value).__name__}")
+            yield _Named(str(name), value)
+    elif isinstance(source, Iterable) and not isinstance(source, bytes) and not hasattr(source, "columns"):
         for item in source:
             yield from _flattened(item)
     else:
-        raise TypeError(f"cannot read circles from a {type(source).__name__}; pass paths, sequences or a Dataset")
+        raise TypeError(
+            f"cannot read circles from a {type(source).__name__}; pass paths, sequences, a DataFrame or a Dataset"
+        )
+
+
+def _is_instance(item: Any, module: str, *kinds: str) -> bool:
+    """Without importing the module: if it is not loaded, the item cannot be of its kinds."""
+    return module in sys.modules and any(isinstance(item, getattr(sys.modules[module], kind, ())) for kind in kinds)
 
 
 def _is_dataset(item: Any) -> bool:
-    return "datasets" in sys.modules and any(
-        isinstance(item, getattr(sys.modules["datasets"], kind, ()))
-        for kind in ("Dataset", "IterableDataset", "DatasetDict", "IterableDatasetDict")
-    )
+    return _is_instance(item, "datasets", "Dataset", "IterableDataset", "DatasetDict", "IterableDatasetDict")
+
+
+def _is_frame(item: Any) -> bool:
+    return _is_instance(item, "pandas", "DataFrame")
+
+
+def _is_path(item: Any) -> bool:
+    if not isinstance(item, str):
+        return isinstance(item, PathLike)
+    is_hub_id = _HUB_ID.fullmatch(item) and not SUFFIX.search(item) and not Path(item).parent.exists()
+    return not is_hub_id
 
 
 def _in_memory(item: Any) -> bool:
     if not isinstance(item, str):
-        return isinstance(item, Circle) or hasattr(item, "reverse_complement")  # Biopython's Seq and SeqRecord
-    if len(item) > 255:
-        return "/" not in item
-    if not item.strip():
+        return isinstance(item, Circle | _Named) or hasattr(item, "reverse_complement")  # Biopython's Seq and SeqRecord
+    if not item.strip() or NUMBERED_START.match(item):
         return True
+    if len(item) > _LONGEST_NAME:
+        return "/" not in item
     # A mistyped name such as `data` or `DNA` is made of IUPAC letters too.
-    is_dna = _PLAIN_DNA.fullmatch(item) or _LONG_WORD.fullmatch(item)
-    return bool(is_dna) and not Path(item).exists()
+    is_circle = (
+        _PLAIN_DNA.fullmatch(item) or _LONG_WORD.fullmatch(item) or (is_regions(item) and not SUFFIX.search(item))
+    )
+    return bool(is_circle) and not Path(item).exists()
 
 
-def _memory_entry(number: int, item: Any, options: ReadOptions) -> Entry:
-    if isinstance(item, Circle):
-        return Entry(number, str(item.id), item.sequence, tuple(item.fragments), item.label, item.group)
-    return record_entry(number, item, options) if hasattr(item, "seq") else Entry(number, sequence=str(item))
+def _memory_entries(items: Iterable[tuple[int, Any]], options: ReadOptions) -> Iterator[Entry]:
+    convention = None
+    for number, item in items:
+        name, item = item if isinstance(item, _Named) else ("", item)
+        if isinstance(item, Circle):
+            entry = Entry(number, str(item.id), item.sequence, tuple(item.fragments), item.label, item.group)
+            entry.sample, entry.source_file, entry.footprint = item.sample, item.source_file, item.footprint
+            entry.columns = dict(item.columns)
+        elif isinstance(item, str) and is_regions(item):
+            try:
+                written = regions(item)
+            except InputError as error:
+                raise InputError(f"input, item {number}: {error}") from None
+            if "|" in item:
+                raise InputError(f"input, item {number}: separate the fragments of a circle by commas, not by bars")
+            convention = convention or announced(item[:60], "a region", options.coordinates or "1-based", options)
+            entry = Entry(number, format_name(written), None, convention.applied(written))
+            entry.footprint = len(written) > 1 and any(fragment.strand == NO_STRAND for fragment in written)
+        else:
+            entry = record_entry(number, item, options) if hasattr(item, "seq") else Entry(number, sequence=str(item))
+        entry.id = name or entry.id
+        yield entry
 
 
-def _folder_files(folder: Path) -> list[Path]:
-    return [
-        path
-        for path in sorted(folder.iterdir())
-        if path.is_file()
-        and _SUFFIX.search(path.name)
-        and not path.name.lower().startswith(_NOT_INPUT)
-        and not path.name.endswith(SKIPPED_SUFFIX)
-    ]
+def _file_sources(paths: list[StrPath], options: ReadOptions, labelled: bool) -> Iterator[Source]:
+    """Under --label-by-file, the files of one folder are the classes; but among several inputs, a folder is one."""
+    if options.label_by_file and len(paths) == 1 and paths[0] != "-" and Path(paths[0]).is_dir():
+        paths = [*class_folders(Path(paths[0]))] or paths
+    files: list[tuple[StrPath, str | None]] = []
+    for path in paths:
+        if path == "-" or not Path(path).is_dir():
+            files.append((path, None))
+            continue
+        label = Path(path).resolve().name if options.label_by_file and len(paths) > 1 else None
+        files += ((file, label) for file in folder_files(Path(path), options))
+        if label:
+            log.info(f"{path}: every circle in this folder is labelled {label!r}")
+    stems = Counter(file_stem(path) for path in dict(files))
+    for path, label in files:
+        source = Source(display_name(path), read_file(path, options, labelled))
+        if path != "-":
+            stem = file_stem(path)
+            sample = f"{Path(path).absolute().parent.name}/{stem}" if stems[stem] > 1 else stem
+            source = source._replace(path=path, stem=stem, sample=sample, label=label or stem)
+        yield source
 
 
-def _files(path: StrPath, options: ReadOptions) -> list[StrPath]:
-    if path == "-" or not (folder := Path(path)).is_dir():
-        return [path]
-    aside = {Path(other).resolve() for other in (options.genome, options.labels) if other}
-    files = [file for file in _folder_files(folder) if file.resolve() not in aside]
-    if any("_cycles.txt" in file.name for file in files):  # AmpliconArchitect's other outputs hold no circles
-        files = [file for file in files if not file.name.endswith(("_graph.txt", "_summary.txt", "_cnseg.txt"))]
-    if not files:
-        raise InputError(f"{path}: the folder holds no sequence, table or BED file (subfolders are not searched)")
-    if others := sorted(item.name for item in set(folder.iterdir()) - set(files) if not item.name.startswith(".")):
-        log.info(
-            f"{path}: reading {len(files):,} of its files, and not {', '.join(others[:5])}{', ...' * (len(others) > 5)}"
-        )
-    return list(files)
-
-
-def _is_hub_id(text: str) -> bool:
-    return bool(_HUB_ID.fullmatch(text)) and not _SUFFIX.search(text) and not Path(text).parent.exists()
+def _table_source(item: Any, options: ReadOptions, labelled: bool) -> Source:
+    if _is_frame(item):
+        return Source("the DataFrame", read_sheet(frame_sheet("the DataFrame", item), options, labelled), "row")
+    name, dataset = (item, _load_dataset(item)) if isinstance(item, str) else ("the data set", item)
+    if isinstance(dataset, Mapping):
+        if len(dataset) != 1:  # reading them all would put test data into training
+            splits = ", ".join(map(str, dataset))
+            raise InputError(
+                f"{name}: it has the splits {splits}; choose one, as in OWNER/NAME:train or dataset['train']"
+            )
+        (dataset,) = dataset.values()
+    return Source(name, read_sheet(dataset_sheet(name, dataset), options, labelled), "row")
 
 
 def _load_dataset(name: str) -> Any:
@@ -141,20 +205,3 @@ def _load_dataset(name: str) -> Any:
         return datasets.load_dataset(repository, split=split or None)
     except Exception as error:  # the Hub client's errors share no base class
         raise InputError(f"{name}: no such file, and not a Hub data set that can be loaded ({error})") from None
-
-
-def _dataset_source(name: str, dataset: Any, options: ReadOptions, labelled: bool) -> Source:
-    if isinstance(dataset, Mapping):
-        if len(dataset) != 1:  # reading them all would put test data into training
-            splits = ", ".join(map(str, dataset))
-            raise InputError(
-                f"{name}: it has the splits {splits}; choose one, as in OWNER/NAME:train or dataset['train']"
-            )
-        (dataset,) = dataset.values()
-    return Source(name, read_table(dataset_table(name, dataset), options, labelled), unit="row")
-
-
-def describe(source: Any) -> str:
-    """A short name for a source, to begin a message with."""
-    first = source[0] if isinstance(source, list) and source else source
-    return str(first)[:200] if isinstance(first, str | PathLike) else "the circles given"

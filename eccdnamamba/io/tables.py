@@ -1,119 +1,127 @@
-"""Tables of sequences or of coordinates."""
+"""Turning a table's rows into entries, by the same rules whatever its format."""
 
-import logging
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Iterator
 
 from ..errors import InputError
-from .bed import is_bed_row, read_bed
-from .cells import plain, regions
-from .columns import LOCUS_ROLES, Columns
+from .assemblies import named_assembly
+from .cells import plain
+from .columns import LOCUS_ROLES, Columns, column_key, numbered_name
 from .entry import Entry
+from .formats import FORMATS, TABLE_FORMATS, TableFormat
+from .headers import find_table
 from .labels import label_key
-from .loci import convention_for, join_fragments, locus_entry, noting_shared_ids
-from .options import COORDINATE_FORMATS, ReadOptions
-from .row_parsers import Parser, coordinate_parser, sequence_parser
-from .rows import Row, Table
-
-log = logging.getLogger(__name__)
-
-_LINES, _BED, _HEADER = 1, 2, 3
-_WRAP_WIDTHS = (60, 70, 80)
-
-
-def judge_table(head: list[Row], options: ReadOptions) -> tuple[int, int]:
-    """How surely these rows are circles, and the row where the header, or the data if there is none, starts."""
-    best = (0, 0)
-    for index, (_, cells) in enumerate(head):
-        if is_bed_row(cells):
-            return best if best[0] else (_BED, index)
-        columns = Columns(cells, options)
-        roles = {role for role in ("id", "sequence", "label", *LOCUS_ROLES) if columns.matches(role)}
-        if any(regions(row[i]) for i in columns.matches("location") for _, row in head[index:] if i < len(row)):
-            roles.add("location")
-        if roles & {"sequence", "location"} or roles.issuperset(LOCUS_ROLES):
-            best = max(best, (_HEADER + len(roles), index), key=lambda found: found[0])
-    rows = [cells for _, cells in head if not cells[0].startswith("#")]
-    if best[0] or any(any(cells[1:]) for cells in rows):
-        return best
-    return _LINES * any(cells[0].strip().isalpha() or regions(cells[0]) for cells in rows), 0
+from .options import ReadOptions
+from .row_readers import CoordinateRows, SequenceRows
+from .rows import Row, Sheet
+from .skips import Problem, Reason
+from .spare_columns import SpareColumns
+from .table import Table, is_bed_row
+from .topology import linear_mark
+from .where import conditions
 
 
-def read_table(table: Table, options: ReadOptions, labelled: bool) -> Iterator[Entry]:
-    if not table.head:
-        raise InputError(f"{table.name}: the table is empty")
-    score, start = (_LINES, 0) if options.format == "lines" else judge_table(table.head, options)
-    if score >= _HEADER:
-        return _read_headed(table, start, options, labelled)
-    if not score:
-        line, cells = max(table.head, key=lambda row: sum(map(bool, row[1])))
-        raise Columns(cells, options, f"{table.name}, line {line}").unrecognised()
-    if options.where:
-        raise InputError(f"{table.name}: --where needs a table with a header")
-    return read_bed(table, start, options) if score == _BED else _read_lines(table, options)
+def read_sheet(sheet: Sheet, options: ReadOptions, labelled: bool) -> Iterator[Entry]:
+    if sheet.head and (table := find_table(sheet, options)).head:
+        recognised = (format for format in TABLE_FORMATS if format.recognises(table))
+        format = FORMATS[options.format] if options.format else next(recognised, FORMATS["table"])
+        if not isinstance(format, TableFormat):
+            raise InputError(f"{sheet.name}: this is a table, not {format.name}")
+        yield from _Reading(format.prepared(table, options), format, options, labelled).entries()
+    for line, text in sheet.long_lines:
+        detail = f"a line of {text.length:,} characters; the limit is {options.length_limit:,}"
+        yield Entry(line, f"{text[:20]}...", problem=Problem(Reason.TOO_LONG, detail))
 
 
-def _read_lines(table: Table, options: ReadOptions) -> Iterator[Entry]:
-    """One sequence, or one `chr1:100-200`, a line."""
-    shift = None
-    widths = [len(cells[0].strip()) for _, cells in table.head[:-1]]
-    if any(regions(cells[0]) for _, cells in table.head):
-        shift = convention_for(table.name, options.format or "table", options)
-    elif not options.format and len(set(widths)) == 1 and widths[0] in _WRAP_WIDTHS:
-        log.warning(f"{table.name}: each line is read as a circle; if they are one wrapped sequence, put '>name' above")
-    for line, cells in table.rows:
-        text = " ".join(cells).strip()
-        if not text.startswith("#"):
-            yield Entry(line, sequence=text) if shift is None else locus_entry(line, "", regions(text), shift)
+class _Reading:
+    """A table's columns, each with its role."""
+
+    def __init__(self, table: Table, format: TableFormat, options: ReadOptions, labelled: bool) -> None:
+        self.table, self.format = table, format
+        self.columns = columns = _columns(table, format, options)
+        sequence = columns.find("sequence")
+        self.id, self.label, self.group = columns.find("id"), _label_column(columns, labelled), _group_column(columns)
+        self.sample, self.source_file = columns.first("sample"), columns.first("source_file")
+        self.footprint, self.assembly = columns.first("footprint"), columns.first("assembly")
+        own = [self.label, self.sample, self.source_file, self.footprint, sequence]
+        declared = [index for name in format.declared(table) for index in columns.named(name)]
+        spare = SpareColumns(table, columns, [*own, self.id, self.group, *declared])
+        # Telling circles from linear DNA is a task too, so a label is no reason to skip.
+        is_label = labelled or options.label_column or columns.keys[self.label or 0].startswith("label")
+        names = [sequence, self.sample, self.source_file, self.id if table.own_names else None]
+        self.marks = spare.topology(but=[*names, self.label if is_label else None])
+        self.reader: SequenceRows | CoordinateRows
+        if sequence is None or format.cuts_from_genome(options):
+            self.reader = CoordinateRows(spare, format, self.id, self.sample)
+            self.id = self.reader.name
+        else:
+            self.reader = SequenceRows(spare, sequence)
+        self.kept = _kept_columns(table, columns, [*own, self.id, *self.reader.indices])
+        self.where = [(columns.require(column, "--where"), allows) for column, allows in conditions(options.where)]
+
+    def entries(self) -> Iterator[Entry]:
+        for rows in self.reader.records:
+            try:
+                if not self.where or all(allows(cells[i]) for _, cells in rows for i, allows in self.where):
+                    yield self._entry(rows)
+            except InputError as error:
+                raise self.table.error(rows[0][0], error) from None
+
+    def _entry(self, rows: list[Row]) -> Entry:
+        entry, cells = self.reader.entry(rows), rows[0][1]
+        if len(rows) == 1:
+            entry.columns = {name: plain(cells[index]) for name, index in self.kept}
+        else:
+            entry.columns = {name: _merged(rows, index) for name, index in self.kept}
+        if self.label is not None:
+            if len(rows) > 1 and len({label_key(plain(cells[self.label])) for _, cells in rows}) > 1:
+                raise InputError(f"the fragments of one circle have the labels {_merged(rows, self.label)}")
+            entry.label = plain(cells[self.label])
+        if self.group is not None:
+            entry.group = plain(cells[self.group])
+        if self.sample is not None:
+            entry.sample = plain(cells[self.sample])
+        if self.source_file is not None:
+            entry.source_file = plain(cells[self.source_file])
+        if self.footprint is not None:
+            entry.footprint |= cells[self.footprint].strip().lower() == "true"
+        if self.assembly is not None:
+            entry.assembly = entry.assembly or named_assembly(cells[self.assembly])
+        if self.id is not None and (name := plain(cells[self.id])) not in ("", "."):
+            entry.id = name
+        if self.format.not_circular:
+            entry.not_circular = self.format.not_circular(dict(zip(self.columns.keys, map(plain, cells), strict=True)))
+        for index in self.marks:
+            for _, cells in rows:
+                mark = linear_mark(self.columns.header[index], self.columns.keys[index], plain(cells[index]))
+                entry.not_circular = entry.not_circular or mark
+        return entry
 
 
-def _read_headed(table: Table, start: int, options: ReadOptions, labelled: bool) -> Iterator[Entry]:
-    line, header = table.head[start]
-    below = [cells for _, cells in table.head[start + 1 :]]
-    if below and all(len(cells) == len(header) + 1 and cells[-1].strip() for cells in below) and _numbered(below):
-        header = ["", *header]  # R's write.table leaves the row names without a heading
-    columns = Columns(header, options, f"{table.name}, line {line}" if line else table.name)
-    sequence = None if options.format in COORDINATE_FORMATS else columns.find("sequence")
-    if sequence is not None:
-        return _entries(table, start, columns, sequence_parser(table.name, columns, sequence), labelled)
-    entries = _entries(table, start, columns, coordinate_parser(table.name, columns), labelled)
-    if options.format != "fragments":
-        return noting_shared_ids(table.name, entries)
-    if columns.find("id") is None:
-        raise columns.missing("no id column to join the fragments by; name it with --id-column")
-    return join_fragments(table.name, entries, options)
+def _columns(table: Table, format: TableFormat, options: ReadOptions) -> Columns:
+    header = [name.strip() or numbered_name(index) for index, name in enumerate(table.header or ())]
+    columns = Columns(header, options, table.place, format.roles, numbered=True)
+    unnamed = not any(columns.matches(role) for role in ("sequence", "regions")) and not all(
+        columns.matches(role) for role in LOCUS_ROLES
+    )
+    if unnamed and format.convention and any(is_bed_row(cells) for _, cells in table.head):
+        columns.roles = {role: numbered_name(index) for index, role in enumerate(LOCUS_ROLES)} | dict(format.roles)
+    return columns
 
 
-def _entries(table: Table, start: int, columns: Columns, parse: Parser, labelled: bool) -> Iterator[Entry]:
-    name, label, group = columns.find("id"), _label_column(columns, labelled), _group_column(columns)
-    wanted = _row_filter(columns)
-    for line, cells in _body(table, start, len(columns.header)):
-        if columns.options.where and not wanted(cells):
-            continue
-        try:
-            entry = parse(line, cells)
-        except InputError as error:
-            raise InputError(f"{table.name}, line {line}: {error}") from None
-        if name is not None:
-            entry.id = plain(cells[name]) or entry.id
-        entry.label = None if label is None else plain(cells[label])
-        entry.group = None if group is None else plain(cells[group])
-        yield entry
+def _kept_columns(table: Table, columns: Columns, used: list[int | None]) -> list[tuple[str, int]]:
+    """The columns that a `Circle` has no field for, but for empty ones with no name, and row numbers."""
+    kept: dict[str, int] = {}
+    for index, (name, written) in enumerate(zip(columns.header, table.header or (), strict=True)):
+        unnamed = column_key(written) in ("", "unnamed0")
+        if index not in used and not (unnamed and all(index == 0 and v.isdecimal() for v in table.values(index))):
+            kept[numbered_name(index) if name in kept else name] = index
+    return list(kept.items())
 
 
-def _numbered(rows: list[list[str]]) -> bool:
-    return all(cells[0].isdecimal() for cells in rows)
-
-
-def _body(table: Table, start: int, width: int) -> Iterator[Row]:
-    """The rows under the header, at its width, without comments and repeats of the header."""
-    _, header = table.head[start]
-    for line, cells in islice(table.rows, start + 1, None):
-        if cells == header or (cells[0].startswith("#") and not any(cells[1:])):
-            continue
-        if len(cells) > width and any(map(str.strip, cells[width:])):
-            raise InputError(f"{table.name}, line {line}: {len(cells)} cells under a header of {width}")
-        yield line, cells + [""] * (width - len(cells))
+def _merged(rows: list[Row], index: int) -> str:
+    """The value that a circle's rows share, or else each row's."""
+    values = [plain(cells[index]) for _, cells in rows]
+    return values[0] if len(set(values)) == 1 else ";".join(values)
 
 
 def _label_column(columns: Columns, labelled: bool) -> int | None:
@@ -121,7 +129,7 @@ def _label_column(columns: Columns, labelled: bool) -> int | None:
     if options.labels or options.label_by_file:
         return None
     if not labelled:
-        return next(iter(columns.matches("label")), None)
+        return columns.first("label")
     if (index := columns.find("label")) is None:
         raise columns.missing("no label column; give --label-column, --labels or --label-by-file")
     return index
@@ -132,17 +140,7 @@ def _group_column(columns: Columns) -> int | None:
     if name is None:
         return None
     if columns.options.groups_by_chromosome:
-        return next(iter(columns.matches("chrom")), None)
-    if name.lower() == "file" or columns.options.labels:
+        return columns.first("chrom")
+    if name.lower() in ("file", "sample") or columns.options.labels:
         return columns.only(columns.named(name))
     return columns.require(name, "--group-by")
-
-
-def _row_filter(columns: Columns) -> Callable[[list[str]], bool]:
-    """`--where`: a row must have one of the `=` values of each column, and none of the `!=` values."""
-    rules: dict[tuple[int, bool], set[str]] = {}
-    for condition in columns.options.where:
-        name, _, value = condition.partition("=")
-        index = columns.require(name.removesuffix("!"), "--where")
-        rules.setdefault((index, not name.endswith("!")), set()).add(label_key(value))
-    return lambda cells: all((label_key(cells[index]) in values) == equal for (index, equal), values in rules.items())

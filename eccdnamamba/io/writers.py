@@ -24,6 +24,7 @@ Batches = Iterable[tuple[list[str], "np.ndarray"]]
 
 TABLE_SUFFIXES = (".tsv", ".csv", ".tsv.gz", ".csv.gz", ".parquet")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_LETTERS = frozenset(FORMULA_STARTS)
 _HARMLESS = re.compile(r"[-+]|-\d+(\.\d+)?([eE][-+]?\d+)?")  # a strand, or a negative number
 _ROW_GROUP = 8192
 
@@ -54,10 +55,10 @@ def write_table(path: StrPath, header: Sequence[str], rows: Iterable[Sequence]) 
         return _write_parquet(path, _row_groups(header, iter(rows)))
     count = 0
     with text_output(path) as handle:
-        writer = csv.writer(handle, delimiter="," if suffix.startswith(".csv") else "\t", lineterminator="\n")
-        writer.writerow(map(_as_text, header))
+        delimiter = "," if suffix.startswith(".csv") else "\t"
+        handle.write(_line(header, delimiter))
         for row in rows:
-            writer.writerow(map(_as_text, row))
+            handle.write(_line(row, delimiter))
             count += 1
     return count
 
@@ -72,11 +73,20 @@ def write_embeddings(path: StrPath, batches: Batches) -> int:
     return _write_embedding_text(path, batches)
 
 
-def _as_text(cell: Any) -> Any:
+def _line(row: Sequence, delimiter: str) -> str:
+    """The csv module is slow on long sequences, so it gets only the rows that need quotes."""
+    cells = [cell if type(cell) is str and cell[:1] not in _FORMULA_LETTERS else _as_text(cell) for cell in row]
+    line = delimiter.join(cells)
+    if not line or '"' in line or "\n" in line or "\r" in line or line.count(delimiter) >= len(cells):
+        line = csv.writer(_Echo(), delimiter=delimiter, lineterminator="\r\n").writerow(cells)[:-2]
+    return line + "\n"
+
+
+def _as_text(cell: Any) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) and not _HARMLESS.fullmatch(cell):
-        return f"'{cell}"
-    return cell
+    if not isinstance(cell, str):
+        return "" if cell is None else str(cell)
+    return f"'{cell}" if cell.startswith(FORMULA_STARTS) and not _HARMLESS.fullmatch(cell) else cell
 
 
 def _row_groups(header: Sequence[str], rows: Iterator[Sequence]) -> Iterator["pa.Table"]:
@@ -121,15 +131,14 @@ def _write_parquet(path: StrPath, groups: Iterator["pa.Table"]) -> int:
 def _write_embedding_text(path: StrPath, batches: Batches) -> int:
     count = 0
     with text_output(path) as handle:
-        # The csv module quotes the id; the numbers, which need no quoting, go in one format call a row.
-        id_writer = csv.writer(_Echo(), delimiter="\t", lineterminator="\r\n")
+        # The numbers, which need no quoting, go in one format call a row.
         for ids, vectors in batches:
             width = vectors.shape[1]
             if count == 0 and ids:
                 handle.write("\t".join(["id", *(f"e{i}" for i in range(width))]) + "\n")
             numbers = "\t%.9g" * width + "\n"
             for name, vector in zip(ids, vectors.astype("float32").tolist(), strict=True):
-                handle.write(id_writer.writerow([_as_text(name)])[:-2] + numbers % tuple(vector))
+                handle.write(_line([name], "\t")[:-1] + numbers % tuple(vector))
             count += len(ids)
     return count
 

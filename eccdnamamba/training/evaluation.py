@@ -12,7 +12,7 @@ from ..analysis.score_report import write_score_report
 from ..data.splits import shared_between, split_circles
 from ..errors import InputError
 from ..inference import Runner
-from ..io import DEFAULT_MAX_LENGTH, Circle, SkipLog, atomic_directory, read_circles
+from ..io import Circle, SkipLog, atomic_directory, read_circles
 from ..io.options import StrPath
 from ..io.sources import describe
 from ..loading import reading
@@ -51,7 +51,7 @@ def evaluate(
     known: list[Circle] = []
     if train is not None:
         with SkipLog() as skipped:
-            known = list(read_circles(train, skipped=skipped, **{"max_length": DEFAULT_MAX_LENGTH, **options}))
+            known = list(read_circles(train, skipped=skipped, **runner.read_options(options)))
     baselines = _fit(task, known, describe(train), runner) if known else _saved_baselines(str(model))
 
     seen: list[Circle] = []  # only to compare with `train`; otherwise the input streams

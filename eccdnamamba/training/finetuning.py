@@ -20,8 +20,8 @@ from ..data.tokens import StrandEncoder
 from ..errors import InputError, require_positive, require_seed
 from ..hub.card import hub_id
 from ..inference import merge_shares, run_model
-from ..io import DEFAULT_MAX_LENGTH, Circle, SkipLog, read_circles
-from ..io.options import StrPath
+from ..io import Circle, SkipLog, read_circles
+from ..io.options import StrPath, for_model
 from ..io.sources import describe
 from ..runtime import Runtime
 from .activations import default_batch_tokens
@@ -100,7 +100,7 @@ def finetune(
     }
     if runtime.is_main:
         with workspace.preparing(resume) as staging, SkipLog(output) as skipped:
-            options = {"max_length": DEFAULT_MAX_LENGTH, "labelled": True, "skipped": skipped, **read_options}
+            options = for_model(settings.get("topology"), {"labelled": True, "skipped": skipped, **read_options})
             sources = {"train": train, "dev": dev, "test": test}
             digests = _write_splits(staging, sources, kind, start.encoder, seed, options)
             workspace.continues(staging, {**settings, "data": digests, "model": str(model)})

@@ -23,7 +23,7 @@ from ..data.tokens import StrandEncoder
 from ..errors import InputError, require_positive, require_seed
 from ..hub.card import hub_id
 from ..io import SkipLog, read_circles
-from ..io.options import PRETRAINING_MAX_LENGTH, StrPath
+from ..io.options import PRETRAINING_MAX_LENGTH, StrPath, for_model
 from ..loading import load_model, load_tokenizer
 from ..modeling_eccdnamamba import BiMambaForMaskedLM
 from ..runtime import Runtime
@@ -112,7 +112,8 @@ def pretrain(
     }
     if runtime.is_main:
         with workspace.preparing(resume) as staging:
-            digests = _write_corpus(staging, source, dev, output, seed, {"max_length": max_length, **read_options})
+            options = for_model(config.topology, {"max_length": max_length, **read_options})
+            digests = _write_corpus(staging, source, dev, output, seed, options)
             recipe = {**settings, "data": digests, "model": str(model), "tokenizer": str(tokenizer)}
             if not workspace.continues(staging, recipe):
                 _tokenize(staging, tokenizer or model, vocab_size, stranded, seed)

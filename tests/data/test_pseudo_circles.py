@@ -68,6 +68,18 @@ def test_controls_are_matched_and_clear_of_circles_and_n(seed, match):
     assert match == "gc" or sum(map(gc, real)) / 20 - sum(map(gc, pseudo)) / 20 > 0.1
 
 
+def test_controls_stay_matched_and_apart_on_a_crowded_genome():
+    rng = random.Random(0)
+    starts = [(chrom, 4000 * rng.randrange(20) + rng.randrange(200)) for chrom in ("chr1", "chr2") * 400]
+    records = controls(bed("many.bed", [(c, a, a + rng.randint(40, 90)) for c, a in starts]), genome="genome.fa")
+    real, pseudo = records[::2], records[1::2]
+    assert 400 < len(real) < 800  # the GC-rich stretches are used up
+    for circle, control in zip(real, pseudo, strict=True):
+        assert len(circle.sequence) == len(control.sequence) and "N" not in control.sequence
+        assert abs(gc(circle) - gc(control)) * len(circle.sequence) <= 0.5
+        assert not any(overlap(control.fragments[0], other.fragments[0]) for other in records if other is not control)
+
+
 def test_the_seed_alone_decides():
     assert pseudo_loci() == pseudo_loci(seed=0) != pseudo_loci(seed=1)
 
@@ -112,7 +124,7 @@ def test_a_missing_or_wrong_genome_is_refused():
     with pytest.raises(InputError, match="--genome"):
         controls("circles.bed")
     lifted = [Circle("c", GENOME[chrom][a:b], None, (Fragment(chrom, a + 4000, b + 4000),)) for chrom, a, b in LOCI]
-    with pytest.raises(InputError, match="is it the assembly"):
+    with pytest.raises(InputError, match="not at their coordinates in this genome"):
         controls(lifted, genome="genome.fa")
 
 

@@ -1,14 +1,11 @@
 """Callers' outputs and databases, cut from a small genome."""
 
-import gzip
 import logging
-import os
 import random
 from pathlib import Path
 
 import pytest
-from Bio import bgzf
-from Bio.Seq import Seq
+from small_genome import fasta, minus
 
 from eccdnamamba.errors import InputError
 from eccdnamamba.io import Fragment, SkipLog, read_circles
@@ -17,15 +14,6 @@ from eccdnamamba.io import genome as genome_module
 RNG = random.Random(2)
 CHR1, CHR2, CHRM = ("".join(RNG.choices("ACGT", k=length)) for length in (1000, 700, 90))
 CRESIL = "id\tmerge_region\tmerge_len\tnum_region\tctc\tnumreads\ttotalbase\tcoverage\n"
-
-
-def minus(sequence):
-    return str(Seq(sequence).reverse_complement())
-
-
-def fasta(**contigs):
-    lines = ((f">{name} x", *(text[i : i + 60] for i in range(0, len(text), 60))) for name, text in contigs.items())
-    return "".join(f"{line}\n" for record in lines for line in record)
 
 
 @pytest.fixture(autouse=True)
@@ -114,20 +102,7 @@ def test_fragments_are_joined_in_order_with_strands(content, options):
 def test_bed12_blocks():
     row = "chr1\t100\t200\tc\t0\t{}\t100\t200\t0\t2\t10,20,\t0,80,\n"
     joined = CHR1[100:110] + CHR1[180:200]
-    assert sequences(row.format("+") + row.format("-")) == [joined, minus(joined)]
-
-
-def test_rows_are_joined_only_where_that_is_certain(caplog):
-    assert len(read("chr1\t0\t10\t3\tsampleA\nchr1\t50\t70\t4\tsampleA\n")) == 2
-    assert len(read("chr1\t0\t10\tx\nchr1\t50\t70\tx\n")) == 2
-    assert "give --format fragments" in caplog.text
-    for content, message in [
-        ("chr1\t0\t10\t10\ta\nchr1\t20\t30\t10\tb\nchr2\t0\t10\t10\ta\n", "line 3: .* not on neighbouring rows"),
-        ("chr1\t0\t10\t10\t1\nchr1\t20\t30\t10\t1\nchr2\t0\t10\t10\t2\n", "column 5 may number"),
-        ("chr1\t0\t10\t10\tsampleA\n" * 150, "150 rows share the id"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            read(content)
+    assert sequences(row.format("+") + row.format("-").replace("\tc\t", "\td\t")) == [joined, minus(joined)]
 
 
 def test_an_unknown_convention_is_asked_for():
@@ -168,7 +143,7 @@ def test_impossible_rows_are_listed_with_line_and_reason():
 
 def test_most_rows_failing_names_the_likely_cause():
     with pytest.raises(InputError, match=r"calls.txt: 2 of 3 records .* line 2.*--genome the assembly"):
-        read("chr1\t0\t10\nchr1\t5000\t5100\nchr2\t5000\t5100\n")
+        read("chr1\t0\t10\nchr1\t900\t1100\nchr2\t600\t1100\n")
     with pytest.raises(InputError, match=r"1 of 1 records .* raise --max-length"):
         read("chr1\t0\t100\n", max_length=99)
 
@@ -180,60 +155,8 @@ def test_the_limit_is_applied_before_fetching(monkeypatch):
     assert fetched == [(("chr1", 0, 4, "+"),)]
 
 
-def test_named_assemblies_are_checked_against_the_genome(monkeypatch, caplog):
-    both = "ecc_id,chr_hg19,start_hg19,end_hg19,chr_hg38,start_hg38,end_hg38\ne,chr1,1,10,chr2,21,30\n"
-    with pytest.raises(InputError, match="several assemblies"):
-        read(both)
-    assert sequences(both, start_column="start_hg19") == [CHR1[:10]]
-    monkeypatch.setitem(genome_module._ASSEMBLIES, ("chr1", 1000), "hg38")
-    assert sequences(both) == [CHR2[20:30]]
-    with pytest.raises(InputError, match=r"on hg19, but genome.fa is hg38"):
-        read(WRITERS["circlebase"](0, 10))
-    read("chr1\t0\t10\n", name="calls.GRCh37.bed")
-    assert "its name says hg19, but --genome is hg38" in caplog.text
-
-
 def test_a_damaged_cycles_file_is_refused():
     with pytest.raises(InputError, match="line 2: an incomplete segment or cycle"):
         read("Segment\t1\tchr1\t0\t9\nCycle=1;Copy_count=2;Segments=1+,")
     with pytest.raises(InputError, match="line 2: segment 2 is not listed"):
         read("Segment\t1\tchr1\t0\t9\nCycle=1;Copy_count=2;Segments=2+\n")
-
-
-@pytest.mark.parametrize("name", ["genome.fa", "genome.fa.gz"])
-def test_a_genome_in_a_read_only_folder(name, tmp_path, monkeypatch):
-    folder = tmp_path / "reference"
-    folder.mkdir()
-    with (bgzf.open if name.endswith(".gz") else open)(folder / name, "wb") as handle:
-        handle.write(fasta(chr1=CHR1).encode())
-    folder.chmod(0o555)
-    monkeypatch.setattr(os, "access", lambda path, mode: Path(path) != folder)  # root may write anywhere
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    for _ in range(2):
-        assert sequences("chr1\t100\t900\n", genome=folder / name) == [CHR1[100:900]]
-    assert [path.name for path in folder.iterdir()] == [name]
-    assert len(list(tmp_path.glob("cache/eccdnamamba/*.fai"))) == 1
-    folder.chmod(0o755)
-
-
-def test_an_index_older_than_its_genome_is_rebuilt():
-    read("chr1\t0\t10\n")
-    Path("genome.fa").write_text(fasta(chr2=CHR1, chr1=CHR2))
-    os.utime("genome.fa.fai", (0, 0))
-    assert sequences("chr1\t0\t10\n") == [CHR2[:10]]
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "message"),
-    [
-        ("none.fa", None, "no such genome file"),
-        ("empty.fa", b"", "cannot index"),
-        ("text.fa", b"chr1\t0\t10\n", "cannot index"),
-        ("plain.fa.gz", gzip.compress(b">chr1\nACGTACGTACGT\n", mtime=0), "plain or bgzip"),
-    ],
-)
-def test_a_bad_genome_is_named(name, content, message):
-    if content is not None:
-        Path(name).write_bytes(content)
-    with pytest.raises(InputError, match=f"^{name}: .*{message}"):
-        read("chr1\t0\t10\n", genome=name)

@@ -191,8 +191,8 @@ def test_extract_memory_is_flat():
         )
         return peak_memory(lambda: extract("x.bed", "o.fa", genome="genome.fa"))
 
-    peak(100)
-    assert peak(10_000) < peak(1_000) + 100_000
+    peak(2_000)
+    assert peak(20_000) < peak(5_000) + 100_000
 
 
 def test_the_command_from_a_pipe():

@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import os
 from collections import Counter
 from itertools import groupby
 from types import SimpleNamespace
@@ -29,11 +28,6 @@ def formats(shared):
 
 
 @pytest.fixture
-def hg19():
-    return os.environ.get("ECCDNAMAMBA_HG19") or pytest.skip("set ECCDNAMAMBA_HG19 to hg19's chr20 and chrX")
-
-
-@pytest.fixture
 def read(formats, monkeypatch):
     """Read a file against a stand-in genome of the right size, all A."""
 
@@ -41,7 +35,7 @@ def read(formats, monkeypatch):
         lengths = lengths or dict.fromkeys([*CHROMOSOMES, "hpv16ref_1"], 300_000_000)
         index = {chrom: SimpleNamespace(rlen=length) for chrom, length in lengths.items()}
         faidx = SimpleNamespace(index=index, from_file=lambda _, a, b: "A" * (b - a + 1), close=lambda: None)
-        monkeypatch.setattr(genome_module, "_open_indexed", lambda path: faidx)
+        monkeypatch.setattr(genome_module, "open_indexed", lambda path: faidx)
         with SkipLog() as skipped:
             circles = read_circles(formats / name, genome="genome.fa", skipped=skipped, **options)
             return [(circle.id, circle.fragments, circle.label) for circle in circles], skipped.reasons
@@ -68,6 +62,28 @@ def test_circle_map_rows_beyond_their_chromosome(read):
     lengths = dict(zip(CHROMOSOMES, map(int, HG38.split()), strict=True))
     _, skipped = read("circle-map.hg38.bed", lengths, max_length=50_000)
     assert skipped[Reason.PAST_END] == 35
+
+
+def test_cresil_agrees_with_its_own_columns(read, formats):
+    written = rows(formats / "cresil.hg38.txt")[1:]
+    found, skipped = read("cresil.hg38.txt")
+    sizes = [(name, sum(b - a for _, a, b, _ in fragments), len(fragments)) for name, fragments, _ in found]
+    assert sizes == [(row[0], int(row[2]), int(row[3])) for row in written if row[4] == "cyclic"]
+    assert len(found) + skipped.total() == len(written) == 200
+
+
+@pytest.mark.parametrize("caller", ["circle-map", "circle-finder", "ecc-finder"])
+def test_hg38_calls_are_refused_on_hg19_whatever_the_files_name(formats, hg19, caller, tmp_path):
+    calls = [row for row in rows(formats / f"{caller}.hg38.bed") if row[0] in ("chr20", "20")]
+    (tmp_path / "calls.bed").write_text("".join("\t".join(row) + "\n" for row in calls))
+    with pytest.raises(InputError, match="--force"):
+        list(read_circles(tmp_path / "calls.bed", genome=hg19))
+
+
+def test_cohorts_are_read_on_their_own_assembly_with_their_columns(shared, hg19):
+    for folder in (shared / "data/cohorts/medulloblastoma", shared / "data/cohorts/moller"):
+        found = Counter(c.sample for c in read_circles(folder, genome=hg19, where="split_reads>=2"))
+        assert found == +Counter({path.stem: sum(float(r[4]) >= 2 for r in rows(path)) for path in folder.iterdir()})
 
 
 def test_circlebase(read, formats):
@@ -99,7 +115,7 @@ def test_amplicon_architect(read):
     assert [name for name, *_ in found] == ["T41_amplicon1_cycle7", "T41_amplicon1_cycle26"]
     assert found[0][1][1:] == (("hpv16ref_1", 0, 2258, "-"), ("hpv16ref_1", 3951, 7906, "-"))
     assert found[1][1] == (("hpv16ref_1", 0, 7906, "+"),)  # the whole 7,906 bp virus
-    assert skipped == {Reason.LINEAR: 38}
+    assert skipped == {Reason.NOT_CIRCULAR: 38}
 
 
 def test_eccdna2ca(read, formats):
@@ -115,21 +131,22 @@ def test_eccdna2ca(read, formats):
 
 
 @pytest.mark.parametrize("name", ["NC_000932.gb", "NC_005816.gb", "cor6_6.gb", "dups.fasta"])
-def test_biopython_files(formats, name, caplog):
+def test_biopython_files(formats, name):
     records = SeqIO.parse(formats / name, "genbank" if name.endswith(".gb") else "fasta")
-    assert [(c.id, c.sequence) for c in read_circles(formats / name)] == [(r.id, str(r.seq)) for r in records]
-    assert ("not marked circular" in caplog.text) == (name == "cor6_6.gb")
+    circles = read_circles(formats / name, keep_linear=name == "cor6_6.gb")
+    assert [(c.id, c.sequence) for c in circles] == [(r.id, str(r.seq)) for r in records]
 
 
 @pytest.mark.parametrize(
     ("name", "message"),
     [
         ("aster.pro", "protein"),
+        ("cor6_6.gb", "6 of 6 .* not circular.* --keep-linear"),
         ("LICENSE.biopython.rst", "no sequence column"),
         ("LICENSE.eccdna2ca", "no sequence column"),
     ],
 )
-def test_files_that_hold_no_dna(formats, name, message):
+def test_files_that_hold_no_circles(formats, name, message):
     with pytest.raises(InputError, match=message):
         list(read_circles(formats / name))
 

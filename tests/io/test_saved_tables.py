@@ -85,6 +85,7 @@ SAVERS = {
     "old Mac": as_text(",", "\r"),
     "all quoted": as_text("\t", quoting=csv.QUOTE_ALL),
     "gzip": lambda rows: gzip.compress(as_text(",")(rows)),
+    "Excel Unicode Text": as_text("\t", "\r\n", "utf-16"),
     "xlsx": as_workbook,
 }
 
@@ -160,12 +161,12 @@ def test_other_sheets_are_named_and_can_be_chosen(read, caplog):
         read(data, sheet="Less")
 
 
-def test_a_sequence_that_excel_cut_short_is_noticed(read, caplog):
-    rows = [["label", "sequence"], ["x", GENOME[:32_767]]]
+@pytest.mark.parametrize("saver", ["xlsx", "csv"])
+def test_a_sequence_that_excel_cut_short_is_refused(read, saver):
     with pytest.raises(InputError, match=r"line 2: .* probably cut short"):
-        read(as_workbook(rows))
-    read(as_text(",")(rows))
-    assert "Excel cuts longer ones" in caplog.text
+        read(SAVERS[saver]([["label", "sequence"], ["x", GENOME[:32_767]]]))
+    (whole,) = read(SAVERS[saver]([["label", "sequence", "length"], ["x", GENOME[:32_767], 32_767]]))
+    assert whole.sequence == GENOME[:32_767]
 
 
 def test_a_sequence_shows_the_convention_of_its_coordinates(read, caplog):

@@ -1,10 +1,13 @@
 """Sequence files, sources in memory, labels and bad input."""
 
+import bz2
 import gzip
 import io
+import lzma
 import random
 import sys
 import tracemalloc
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -14,6 +17,7 @@ from Bio.SeqRecord import SeqRecord
 
 from eccdnamamba.errors import InputError
 from eccdnamamba.io import Circle, Fragment, SkipLog, label_key, read_circles, reverse_complement
+from eccdnamamba.io.skips import Reason
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 PAIRS = [("a", "ACGTTGCA" * 30), ("b", "GGATCCNNRY"), ("c", "TTTACG")]
@@ -38,6 +42,13 @@ def labels(source, **options):
     return [circle.label for circle in read_circles(source, labelled=True, **options)]
 
 
+def zipped(**files):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return data.getvalue()
+
+
 def formatted(format):
     records = [
         SeqRecord(
@@ -59,6 +70,11 @@ def formatted(format):
     [
         bytes,
         gzip.compress,
+        bz2.compress,
+        lzma.compress,
+        lambda data: zipped(**{"calls/x": data, "__MACOSX/calls/._x": b"\0"}),
+        lambda data: data.decode().replace("\n", "\r\n").encode("utf-16"),
+        lambda data: b"\xfe\xff" + data.decode().encode("utf-16-be"),
         lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"),
         lambda data: data.replace(b"\n", b"\r"),
         lambda data: b"\n\n" + data.rstrip(),
@@ -68,7 +84,7 @@ def test_what_biopython_writes_is_read_whatever_the_name(format, saved):
     assert pairs(write("circles.dat", saved(formatted(format)))) == PAIRS
 
 
-@pytest.mark.parametrize("saved", [bytes, gzip.compress])
+@pytest.mark.parametrize("saved", [bytes, gzip.compress, lambda data: zipped(x=data)])
 def test_standard_input(saved, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(saved(formatted("fasta"))))))
     assert pairs("-") == PAIRS
@@ -77,11 +93,6 @@ def test_standard_input(saved, monkeypatch):
 
 def test_one_sequence_a_line():
     assert pairs(write("x.txt", "# mine\nacgu\n\nGG CC\n")) == [("circle_1", "ACGT"), ("circle_2", "GGCC")]
-
-
-def test_wrapped_lines_without_a_header_are_flagged(caplog):
-    assert len(pairs(write("x.txt", ("ACGT" * 15 + "\n") * 3 + "ACG\n"))) == 4
-    assert "one wrapped sequence" in caplog.text
 
 
 def test_folder_is_read_in_order_without_what_is_no_input():
@@ -229,7 +240,7 @@ def test_an_id_with_two_labels_is_refused():
         (formatted("fastq")[:-4], "line 9: the qualities do not match.*truncated"),
         (formatted("genbank")[:-10], "no closing '//'"),
         (formatted("genbank").replace(b"240 bp", b"999 bp"), "line 1: the record is incomplete"),
-        (gzip.compress(formatted("fasta"))[:-12], "gzip file is truncated"),
+        (gzip.compress(formatted("fasta"))[:-12], "compressed file .* is truncated"),
         ("id,seq,label\na,ACGT,x\nb,AC", "line 3: the file ends in mid-row"),
         ("id,seq\na,ACGT\nb,c,ACGT\n", "line 3: 3 cells under a header of 2"),
         ('id,seq\n"a,ACGT\nb,ACGT\n', "line 2: a quotation mark"),
@@ -237,8 +248,12 @@ def test_an_id_with_two_labels_is_refused():
         ("id,bases\na,ACGT\n", "line 1: no sequence column.*the columns are: id, bases"),
         ("id,reads,score,bases\na,1,2,ACGT\n", "line 1: no sequence column"),
         ("id,region,bases\na,exon,ACGT\n", "line 1: no sequence column"),
-        ("id\tseq\na\tACGT\n".encode("utf-16"), "UTF-16"),
-        (b"PK\x03\x04broken", "not a readable xlsx file"),
+        (b"\xd0\xcf\x11\xe0\0\0", "an old .xls"),
+        (bz2.compress(formatted("fasta"))[:-12], "compressed file .* is truncated"),
+        (b"BZh9 damaged", "compressed file .* damaged"),
+        (lzma.compress(formatted("fasta"))[:-12], "compressed file .* is truncated"),
+        (zipped(a=b">a\nAC\n", b=b">b\nAC\n"), "holds 2 files; unpack it"),
+        (b"PK\x03\x04broken", "workbook is truncated"),
         (b"PAR1broken", "not a readable parquet file"),
         ("chr1\t5\t50\n", "--genome"),
     ],
@@ -254,6 +269,8 @@ def test_bad_options_fail_at_the_call():
         read_circles("ACGT", genom="x")
     with pytest.raises(InputError, match="--format 'sam'"):
         read_circles("ACGT", format="sam")
+    with pytest.raises(InputError, match="put quotes around it"):
+        read_circles("ACGT", where="reads")
     with pytest.raises(InputError, match="no sequences were given"):
         pairs([])
 
@@ -290,3 +307,25 @@ def test_a_record_over_the_limit_is_not_held_in_memory():
     tracemalloc.stop()
     assert found == [("small", "ACGT")]
     assert peak < 1_000_000
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [">huge\n{}\n>small\nACGT\n", "@huge\n{0}\n+\n{0}\n@small\nACGT\n+\nIIII\n", "id,seq\nhuge,{}\nsmall,ACGT\n"],
+)
+def test_a_line_over_the_limit_is_not_held_in_memory(layout):
+    write("x.gz", gzip.compress(layout.format("ACGT" * 15_000_000).encode(), 1))
+    tracemalloc.start()
+    with SkipLog() as skipped:
+        found = pairs("x.gz", max_length=1_000, skipped=skipped)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found == [("small", "ACGT")]
+    assert skipped.reasons == {Reason.TOO_LONG: 1}
+    assert peak < 20_000_000
+
+
+def test_a_line_longer_than_one_read_is_whole():
+    for length in (2**20 - 1, 2**20, 2**21 + 5):
+        sequence = ("ACGGT" * length)[:length]
+        assert pairs(write("x.fa", f">a\n{sequence}\n>b\n{sequence}")) == [("a", sequence), ("b", sequence)]

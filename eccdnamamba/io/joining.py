@@ -1,0 +1,63 @@
+"""Tables with one row a fragment: gathering each circle's rows, in their order."""
+
+from bisect import bisect
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from .cells import BLANK, plain, whole_number
+from .rows import Row
+from .spare_columns import SpareColumns
+from .table import Table
+
+_MOST_FRAGMENTS = 10_000
+_REMEMBERED_IDS = 20_000  # enough to notice a file that was sorted by position, in flat memory
+
+
+def neighbours(rows: Iterable[Row], name: int, sample: int | None) -> Iterator[tuple[tuple[str, str], Iterator[Row]]]:
+    """Runs of rows with one id. Ids may start again in each sample."""
+    return groupby(rows, key=lambda row: (plain(row[1][name]), "" if sample is None else plain(row[1][sample])))
+
+
+def joined(table: Table, name: int, sample: int | None, order: int | None) -> Iterator[list[Row]]:
+    """Each circle's rows. `name`, `sample` and `order` are those columns."""
+    seen: set[tuple[str, str, int]] = set()
+    for (circle, of_sample), run in neighbours(table.rows, name, sample):
+        rows = [row for _, row in zip(range(_MOST_FRAGMENTS + 1), run, strict=False)]
+        line = rows[0][0]
+        part = bisect(table.header_repeats, line)
+        if circle in BLANK:
+            raise table.error(line, "the row has no id to join it by")
+        if len(rows) > _MOST_FRAGMENTS:
+            raise table.error(line, f"over {_MOST_FRAGMENTS:,} rows share the id {circle[:40]!r}; is it a sample's?")
+        if part != bisect(table.header_repeats, rows[-1][0]):
+            raise table.error(
+                line, f"the id {circle[:40]!r} goes on below a repeated header; if files were joined, give them apart"
+            )
+        if (circle, of_sample, part) in seen:
+            raise table.error(
+                line,
+                f"the fragments of {circle[:40]!r} are not on neighbouring rows, so their order is unknown; "
+                "was the file sorted by position, or joined from several files?",
+            )
+        if len(seen) < _REMEMBERED_IDS:
+            seen.add((circle, of_sample, part))
+        if order is not None and any(plain(cells[order]) not in BLANK for _, cells in rows):
+            if not _is_numbered(rows, order):
+                numbers = ", ".join(plain(cells[order])[:10] for _, cells in rows[:10])
+                raise table.error(line, f"the fragments of {circle[:40]!r} are numbered {numbers}; is one missing?")
+            rows.sort(key=lambda row: whole_number(row[1][order]) or 0)
+        yield rows
+
+
+def order_column(spare: SpareColumns, circles: list[list[Row]]) -> int | None:
+    """The column that numbers each circle's fragments, by its name or by its values in these circles."""
+    index = spare.columns.first("fragment_order")
+    if index is None and any(len(rows) > 1 for rows in circles):
+        index = next((i for i in spare.unannotated() if all(_is_numbered(rows, i) for rows in circles)), None)
+    spare.take(index)
+    return index
+
+
+def _is_numbered(rows: list[Row], index: int) -> bool:
+    numbers = {whole_number(cells[index]) for _, cells in rows}
+    return numbers in (set(range(len(rows))), set(range(1, len(rows) + 1)))

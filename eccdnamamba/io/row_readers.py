@@ -1,0 +1,181 @@
+"""The two kinds of table: rows that hold a sequence, and rows that hold coordinates."""
+
+import logging
+from collections.abc import Iterator
+
+from ..errors import InputError
+from .cells import BLANK, MISSING, plain, whole_number
+from .circle import Fragment, span
+from .conventions import Convention, announced, spanning
+from .entry import Entry
+from .formats import TableFormat
+from .fragment_signs import whole_circles
+from .joining import joined, neighbours, order_column
+from .lengths import (
+    NOT_THE_LENGTH,
+    header_convention,
+    length_column,
+    named_length_column,
+    require_agreement,
+    stated_length,
+)
+from .letters import without_numbers
+from .locator import Written, find_locator
+from .options import NONE
+from .regions import NO_STRAND, format_name
+from .rows import Row
+from .skips import Problem, Reason
+from .spare_columns import SpareColumns
+from .table import LOOKAHEAD
+
+log = logging.getLogger(__name__)
+
+_EXCEL_CELL = 32_767  # the most characters that it holds
+
+
+class SequenceRows:
+    """Coordinates beside a sequence are kept where its length shows their convention."""
+
+    def __init__(self, spare: SpareColumns, sequence: int) -> None:
+        self.table, self.options, self.sequence = spare.table, spare.columns.options, sequence
+        if (self.options.join_by or NONE).lower() != NONE:
+            raise InputError(
+                f"{self.table.place}: --join-by joins coordinates, and these rows hold sequences; "
+                "give --sequence-column none to cut the fragments from the genome"
+            )
+        self.locator = find_locator(spare, None, needed=False)
+        self.length = named_length_column(spare)
+        self.indices = [self.length, *(self.locator.indices if self.locator else ())]
+        self.records: Iterator[list[Row]] = ([row] for row in self.table.rows)
+        self.warned = False
+
+    def entry(self, rows: list[Row]) -> Entry:
+        ((line, cells),) = rows
+        if (text := without_numbers("".join(cells[self.sequence].split()))) in MISSING:
+            return Entry(line, sequence="")
+        written = self.locator(cells) if self.locator else ()
+        fragments = spanning(written, len(text), self.options.coordinates)
+        stated = None if self.length is None else stated_length(cells[self.length], len(text))
+        if _EXCEL_CELL in (len(text), len(cells[self.sequence])) and not fragments and stated != len(text):
+            raise InputError(
+                f"a sequence fills Excel's {_EXCEL_CELL:,} characters a cell, so it was probably cut short; "
+                "give it as FASTA or as coordinates"
+            )
+        # A length that was worked out from the ends may be a base off for each fragment, while the sequence is whole.
+        if stated is not None and abs(stated - len(text)) > max(len(written), 1):
+            raise InputError(
+                f"the length is given as {stated:,}, but the sequence has {len(text):,} bp; {NOT_THE_LENGTH}"
+            )
+        if written and not fragments and not self.warned:
+            self.warned = True
+            log.warning(
+                f"{self.table.name}, line {line}: the coordinates do not span the sequence's {len(text):,} bp; "
+                "such rows keep their sequence but not their coordinates, so splits cannot see what they overlap"
+            )
+        return Entry(line, "", text, fragments)
+
+
+class CoordinateRows:
+    """`records` yields each circle's rows. `name` is the id's column, which is the one that rows are joined by."""
+
+    def __init__(self, spare: SpareColumns, format: TableFormat, name: int | None, sample: int | None) -> None:
+        table, columns = spare.table, spare.columns
+        self.format, self.name, self.options = format, name, columns.options
+        join_by = format.joined_by(columns)
+        spare.take(join_by if isinstance(join_by, int) else None)
+        if (locator := find_locator(spare, name, needed=True, known=format.rows is not None)) is None:
+            raise columns.unrecognised()
+        self.locator = locator
+        self.blocks = columns.first("block_sizes"), columns.first("block_starts")
+        spare.take(*self.blocks)
+        self.count = None if (self.options.join_by or "").lower() == NONE else columns.first("fragment_count")
+        spare.take(self.count)
+        circles, order = [[row] for row in table.head], None
+        if isinstance(join_by, int):
+            if name is not None and name != join_by:
+                spare.indices.append(name)  # what was taken for an id may be a fragment's number or its length
+            circles = [list(rows) for _, rows in neighbours(table.head, join_by, sample)]
+            order = order_column(spare, circles[:-1] if len(table.head) == LOOKAHEAD else circles)
+            self.name = name if columns.given("id") else join_by
+        self.length, shown = length_column(spare, locator, circles) if None in self.blocks else (None, None)
+        self.records: Iterator[list[Row]]
+        if isinstance(join_by, int):
+            self.records = joined(table, join_by, sample, order)
+        else:
+            self.records = ([row] for row in (table.rows if join_by else whole_circles(spare, locator, name, sample)))
+        self.bars_join = format.bars_join or self.length is not None or bool(self.options.format)
+        self.convention = self._convention(spare, None if format.length_tolerance else shown)
+        self.indices = [*locator.indices, self.count, order, None if format.length_tolerance else self.length]
+
+    def _convention(self, spare: SpareColumns, shown: str | None) -> Convention:
+        """The user's word, then the header's, then the format's. A length column outranks only a format's guess."""
+        columns, format, options = spare.columns, self.format, self.options
+        assumed = format.assumes_convention and options.format != "bed"
+        statements = {
+            "--coordinates": options.coordinates,
+            "--format": format.convention if options.format and not assumed else None,
+            "the header": header_convention(columns, self.locator),
+            f"the {format.name} format": None if assumed else format.convention,
+        }
+        by, stated = next(((by, stated) for by, stated in statements.items() if stated), ("", None))
+        if stated:
+            require_agreement(columns, stated, by, shown, self.length)
+        why = f", as {columns.header[self.length]!r} shows" if shown and not stated and self.length is not None else ""
+        usual = format.convention if self.locator.locus else None  # BED's says nothing of a column of regions
+        return announced(spare.table.name, format.name, stated or shown or usual, options, why)
+
+    def entry(self, rows: list[Row]) -> Entry:
+        line, cells = rows[0]
+        parts = [self.locator(cells) for _, cells in rows]
+        if not all(parts):
+            return Entry(line, problem=Problem(Reason.BAD_COORDINATES, "no chromosome, start and end in the row"))
+        written = parts[0] if len(parts) == 1 else tuple(fragment for part in parts for fragment in part)
+        entry = Entry(line, "", None, self.convention.applied(written), assembly=self.locator.assembly)
+        if self.name is None or plain(cells[self.name]) in ("", "."):
+            entry.id = format_name(written)
+        entry.footprint = self.format.footprint
+        if len(written) > 1:
+            entry.footprint |= any(fragment.strand == NO_STRAND for fragment in written)
+            if not self.bars_join and self.locator.regions is not None and "|" in cells[self.locator.regions]:
+                raise InputError(
+                    "a bar between regions may separate fragments, or alternative loci of one repeat; "
+                    "give --format table if they are fragments, in order"
+                )
+        if self.count is not None and whole_number(cells[self.count]) not in (None, len(written)):
+            raise InputError(
+                f"the circle is said to have {plain(cells[self.count])} fragments, but the file gives {len(written)}"
+                + "; give --join-by none if each row is a circle" * (self.format.rows is None and len(rows) == 1)
+            )
+        if self.length is not None:
+            entry.problem = self._check_lengths(rows, parts, span(entry.fragments), self.length)
+        if None not in self.blocks:
+            self._cut_blocks(entry, cells)
+        return entry
+
+    def _check_lengths(self, rows: list[Row], parts: list[Written], total: int, index: int) -> Problem | None:
+        """A fragment's row may hold its own length, or its circle's."""
+        tolerance = self.format.length_tolerance
+        for (_, cells), part in zip(rows, parts, strict=True):
+            own = span(part) + self.convention.extra_base * len(part)
+            if (stated := stated_length(cells[index], own)) in (None, own, total) or own < 0:
+                continue
+            mismatch = f"the length is given as {stated:,}, but the coordinates span {total:,} bp"
+            if not tolerance:
+                raise InputError(f"{mismatch}; {NOT_THE_LENGTH}")
+            if all(abs((stated or 0) - length) > tolerance * length for length in (own, total)):
+                return Problem(Reason.WRONG_LENGTH, mismatch)
+        return None
+
+    def _cut_blocks(self, entry: Entry, cells: list[str]) -> None:
+        """BED12: the circle is the row's blocks, joined along its strand."""
+        lists = [plain(cells[index]).strip(" ,") for index in self.blocks if index is not None]
+        if all(text in BLANK for text in lists):
+            return
+        sizes, offsets = ([whole_number(number) or 0 for number in text.split(",")] for text in lists)
+        chrom, start, end, strand = entry.fragments[0]
+        pairs = zip(offsets, sizes, strict=False)
+        blocks = [Fragment(chrom, start + offset, start + offset + size, strand) for offset, size in pairs]
+        if len(sizes) != len(offsets) or blocks[-1].end != end:
+            entry.problem = Problem(Reason.BAD_COORDINATES, "the blocks do not end where the row does")
+        else:
+            entry.fragments = tuple(blocks[::-1] if strand == "-" else blocks)
