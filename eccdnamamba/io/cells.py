@@ -20,6 +20,10 @@ _DECIMAL = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?|[-+]?[Ii]nf"
 _DNA = re.compile(rf"[{IUPAC}U\s]+", re.I)
 
 
+class PositionError(InputError):
+    """A number that cannot be trusted as a position."""
+
+
 def cell_text(value: Any) -> str:
     """A typed cell as a text file would hold it."""
     if isinstance(value, float) and (value != value or value.is_integer()):
@@ -57,17 +61,19 @@ def position(cell: str) -> int | None:
     cell = cell.strip()
     if len(cell) > _MOST_DIGITS:
         if is_number(cell):
-            raise InputError(f"the position {cell[:12]}... is {len(cell):,} characters long")
+            raise PositionError(f"the position {cell[:12]}... is {len(cell):,} characters long")
         return None
     if _AMBIGUOUS.fullmatch(cell):
-        raise InputError(f"the position {cell!r} may be {cell[:-4]} or {cell[:-4]}000; write it in plain digits")
+        raise PositionError(f"the position {cell!r} may be {cell[:-4]} or {cell[:-4]}000; write it in plain digits")
     if match := _THOUSANDS.fullmatch(cell):
         return int(re.sub(r"\D", "", match[1]))
     if not _FLOAT.fullmatch(cell) or (number := Decimal(cell.replace(",", "."))) != int(number):
         return None
     # R writes an exact 1e+05 where that is shorter. Any other exponent that stands for digits has lost them.
     if int(number.as_tuple().exponent) > 0 and ("E" in cell or len(cell) >= len(str(int(number)))):
-        raise InputError(f"the position {cell!r} was probably rounded, as by a spreadsheet; write it in plain digits")
+        raise PositionError(
+            f"the position {cell!r} was probably rounded, as by a spreadsheet; write it in plain digits"
+        )
     return int(number)
 
 
@@ -75,7 +81,7 @@ def whole_number(cell: str) -> int | None:
     """As `position`, but None also where that would raise an error."""
     try:
         return position(cell)
-    except InputError:
+    except PositionError:
         return None
 
 

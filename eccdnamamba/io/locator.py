@@ -113,34 +113,36 @@ def find_locator(spare: SpareColumns, name: int | None, needed: bool, known: boo
         pairs = locator.compared([cells for _, cells in spare.table.head], locator.regions)
         agreeing = ((one.start - two[0].start, one.end - two[0].end) for one, two in pairs if _same(one, two[0]))
         locator.offsets = next(agreeing, (0, 0))
-    locator.strand = spare.strand()
+    locator.strand = spare.strand(by_values=needed)
     return locator
 
 
 def _named_locators(spare: SpareColumns) -> list[Locator]:
     """One for each assembly that the header names."""
-    columns, table = spare.columns, spare.table
+    columns = spare.columns
+    given = bool(columns.given("regions"))
+
+    def assemblies(role: str) -> list[str | None]:
+        return list(dict.fromkeys(named_assembly(columns.header[index]) for index in columns.matches(role)))
 
     def of(role: str, assembly: str | None) -> int | None:
         found = columns.matches(role)
         named = [i for i in found if named_assembly(columns.header[i]) == assembly]
         return columns.only(named or [i for i in found if not named_assembly(columns.header[i])], role)
 
-    only_regions = bool(columns.given("regions") and columns.matches("regions"))
-    locators: dict[str | None, Locator] = {}
-    for index in [*([] if only_regions else columns.matches("start")), *columns.matches("regions")]:
-        assembly = named_assembly(columns.header[index])
+    def listed(assembly: str | None) -> int | None:
+        """`region` may also say "exon"."""
+        if (index := of("regions", assembly)) is None or given or "regions" in columns.roles:
+            return index
+        return index if not (values := spare.table.values(index)) or any(map(is_regions, values)) else None
+
+    locators = []
+    for assembly in [] if given and columns.matches("regions") else assemblies("start"):
         chrom, start, end = (of(role, assembly) for role in LOCUS_ROLES)
-        locus = None if only_regions or chrom is None or start is None or end is None else (chrom, start, end)
-        listed = of("regions", assembly)
-        if listed is not None and not only_regions and "regions" not in columns.roles:
-            values = table.values(listed)  # `region` may also say "exon"
-            listed = listed if not values or any(map(is_regions, values)) else None
-        if (locus or listed is not None) and (index in (start, listed)) and not (locators and index == listed):
-            locators.setdefault(assembly, Locator(locus, listed, assembly))
-        elif listed is not None and not any(locator.locus for locator in locators.values()):
-            locators.setdefault(assembly, Locator(None, listed, assembly))
-    return list(locators.values())
+        if chrom is not None and start is not None and end is not None:
+            locators.append(Locator((chrom, start, end), listed(assembly), assembly))
+    alone = (Locator(None, listed(assembly), assembly) for assembly in assemblies("regions"))
+    return locators or [locator for locator in alone if locator.regions is not None]
 
 
 def _for_genome(locators: list[Locator], columns: Columns) -> Locator:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 
 from ..errors import InputError
-from .cells import BLANK, MISSING, plain, whole_number
+from .cells import BLANK, MISSING, PositionError, plain, whole_number
 from .circle import Fragment, span
 from .conventions import Convention, announced, spanning
 from .entry import Entry
@@ -53,7 +53,10 @@ class SequenceRows:
         ((line, cells),) = rows
         if (text := without_numbers("".join(cells[self.sequence].split()))) in MISSING:
             return Entry(line, sequence="")
-        written = self.locator(cells) if self.locator else ()
+        try:
+            written, rounded = self.locator(cells) if self.locator else (), False
+        except PositionError:  # a spreadsheet has spoiled the coordinates, but the sequence is whole
+            written, rounded = (), True
         fragments = spanning(written, len(text), self.options.coordinates)
         stated = None if self.length is None else stated_length(cells[self.length], len(text))
         if _EXCEL_CELL in (len(text), len(cells[self.sequence])) and not fragments and stated != len(text):
@@ -66,7 +69,7 @@ class SequenceRows:
             raise InputError(
                 f"the length is given as {stated:,}, but the sequence has {len(text):,} bp; {NOT_THE_LENGTH}"
             )
-        if written and not fragments and not self.warned:
+        if (written or rounded) and not fragments and not self.warned:
             self.warned = True
             log.warning(
                 f"{self.table.name}, line {line}: the coordinates do not span the sequence's {len(text):,} bp; "

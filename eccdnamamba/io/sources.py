@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import InputError
+from .cells import cell_text
 from .circle import IUPAC, Circle
 from .conventions import announced
 from .entry import Entry
@@ -143,7 +144,7 @@ def _memory_entries(items: Iterable[tuple[int, Any]], options: ReadOptions) -> I
         if isinstance(item, Circle):
             entry = Entry(number, str(item.id), item.sequence, tuple(item.fragments), item.label, item.group)
             entry.sample, entry.source_file, entry.footprint = item.sample, item.source_file, item.footprint
-            entry.columns = dict(item.columns)
+            entry.columns = {str(column): cell_text(value) for column, value in item.columns.items()}
         elif isinstance(item, str) and is_regions(item):
             try:
                 written = regions(item)

@@ -71,7 +71,7 @@ class SpareColumns:
         self.take(*(i for i in found if any(is_circular(keys[i], value[:100]) is not None for value in values(i))))
         return found
 
-    def strand(self) -> int | None:
+    def strand(self, by_values: bool) -> int | None:
         """The strand's column: the one that is named so, or else the one whose values are strands."""
         columns, table = self.columns, self.table
         if (index := columns.find("strand")) is not None or columns.given("strand"):
@@ -79,7 +79,7 @@ class SpareColumns:
             return index
         names = {i: _words(columns.header[i]) for i in self.indices}
         hinted = [i for i, name in names.items() if _STRAND_NAME.search(name) and not re.search(_NEIGHBOURS, name)]
-        found = hinted or [i for i in self.unannotated() if holds_strands(table.values(i))]
+        found = hinted or [i for i in self.unannotated() if by_values and holds_strands(table.values(i))]
         if not found:
             return None
         # A dash may also stand for "nothing", unless it is in a BED file's columns.

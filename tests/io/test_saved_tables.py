@@ -170,9 +170,9 @@ def test_a_sequence_that_excel_cut_short_is_refused(read, saver):
 
 
 def test_a_sequence_shows_the_convention_of_its_coordinates(read, caplog):
-    data = b"chr,start,end,seq\n1,10,14,ACGT\n1,11,14,ACGT\n1,10,99,ACGT\n1,,,ACGT\n"
+    data = b"chr,start,end,seq\n1,10,14,ACGT\n1,11,14,ACGT\n1,10,99,ACGT\n1,,,ACGT\n1,1.23E+08,1.23E+08,ACGT\n"
     found = [circle.fragments for circle in read(data, labelled=False, coordinates=None)]
-    assert found == [(Fragment("1", 10, 14),), (Fragment("1", 10, 14),), (), ()]
+    assert found == [(Fragment("1", 10, 14),), (Fragment("1", 10, 14),), (), (), ()]
     assert "line 4: the coordinates do not span" in caplog.text
 
 
