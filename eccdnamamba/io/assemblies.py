@@ -68,6 +68,11 @@ def named_assembly(name: str) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
+def stated_assembly(cell: str) -> str | None:
+    """The assembly in a column of assemblies, where the human ones also go by their bare numbers."""
+    return {"37": "hg19", "b37": "hg19", "38": "hg38", "b38": "hg38"}.get(cell) or named_assembly(cell)
+
+
 def assembly_of(lengths: Mapping[str, int]) -> str | None:
     """The assembly that chromosomes of these lengths belong to."""
     known = (BY_LENGTH.get((chromosome_key(name), length)) for name, length in lengths.items())

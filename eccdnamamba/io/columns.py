@@ -21,9 +21,10 @@ USUAL_NAMES = {
     "length": "length width size len totallength circlelength eccdnalength circlesize eccdnasize sequencelength",
     "label": "label labels class classlabel category target y",
     "sample": "sample sampleid samplename",
-    "assembly": "assembly genomebuild build referenceversion referencegenome genome reference",
-    "fragment_count": "fragmentcount segmentcount segtotal nfragments nsegments numfragments numsegments numregions",
-    "fragment_order": "fragmentindex segmentindex segindex fragmentorder segmentorder",
+    "assembly": "assembly genomeassembly genomebuild genomeversion build referenceversion referencegenome genome",
+    "fragment_count": "fragmentcount segmentcount segtotal nfragments nsegments numfragments numsegments numregions "
+    "nfrag nfrags nseg nsegs fragments segments",
+    "order": "fragmentindex segmentindex segindex fragmentorder segmentorder order rank part",
     "block_sizes": "blocksizes",
     "block_starts": "blockstarts chromstarts",
     "source_file": "sourcefile",
@@ -32,16 +33,11 @@ USUAL_NAMES = {
 LOCUS_ROLES = ("chrom", "start", "end")
 _NAMES = {role: names.split() for role, names in USUAL_NAMES.items()}
 _COUNTING = re.compile(r"(?:(?<=start)|(?<=end))0$|[01]based")  # as in start0 and `start (1-based)`
-_BY_NUMBER = re.compile(r"column([1-9]\d{0,3})")
 
 
 @lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", re.sub(r"\(bp\)|_bp$", "", unicodedata.normalize("NFKC", name[:200]).casefold()))
-
-
-def numbered_name(index: int) -> str:
-    return f"column_{index + 1}"
 
 
 @lru_cache(maxsize=4096)
@@ -52,7 +48,7 @@ def _bare(key: str) -> str:
 
 
 class Columns:
-    """`roles` are a format's own names for columns. With `numbered`, `column_4` names the fourth, whatever its name."""
+    """`roles` are a format's own names for columns. `numbered` are second names for them all, such as `column_4`."""
 
     def __init__(
         self,
@@ -60,14 +56,14 @@ class Columns:
         options: ReadOptions,
         place: str = "",
         roles: Mapping[str, str] | None = None,
-        numbered: bool = False,
+        numbered: Sequence[str] = (),
     ) -> None:
         self.header = [name.strip() for name in header]
         self.keys = [column_key(name[:200]) for name in header]
         self.options = options
         self.place = place
         self.roles = roles or {}
-        self.numbered = numbered
+        self.numbered = [column_key(name) for name in numbered]
 
     def given(self, role: str) -> str | None:
         """The name that the user gave for the column of `role`."""
@@ -88,9 +84,7 @@ class Columns:
         wanted = column_key(name)
         found = [i for i, text in enumerate(self.header) if text and text == name]
         found = found or [i for i, key in enumerate(self.keys) if key and key == wanted]
-        if not found and self.numbered and (match := _BY_NUMBER.fullmatch(wanted)) and int(match[1]) <= len(self.keys):
-            return [int(match[1]) - 1]
-        return found
+        return found or [i for i, key in enumerate(self.numbered) if key == wanted]
 
     def first(self, role: str) -> int | None:
         return next(iter(self.matches(role)), None)

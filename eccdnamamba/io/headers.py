@@ -1,7 +1,9 @@
 """Finding where a sheet's table begins, and whether it has a header."""
 
+import logging
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice, pairwise
 
 from .cells import MISSING, is_dna, is_number, whole_number
@@ -10,7 +12,9 @@ from .formats import TABLE_FORMATS
 from .options import ReadOptions
 from .regions import is_regions, mentions_region
 from .rows import Row, Sheet, first_rows
-from .table import LOOKAHEAD, Table, filled, is_bed_row, is_comment
+from .table import LOOKAHEAD, Table, filled, is_bed_row, is_chromosome, is_comment, locus_column
+
+log = logging.getLogger(__name__)
 
 _ONE_COLUMN, _HEADERLESS, _HEADER = 1, 2, 3
 # What pandas, R and Excel write for columns that have no names.
@@ -35,6 +39,16 @@ def judge_table(head: list[Row], options: ReadOptions) -> tuple[int, int]:
 
 
 def find_table(sheet: Sheet, options: ReadOptions) -> Table:
+    table = _table_of(sheet, options)
+    first = table.header_line or (table.head[0][0] if table.head else 0)
+    above = [(line, cells) for line, cells in sheet.head if line < first]
+    table.preamble = " ".join(" ".join(cells) for _, cells in above)[:10_000]
+    if table.header is None and (titles := [line for line, c in above if not is_comment(c) and not _is_placeholder(c)]):
+        log.warning(f"{sheet.name}, line {titles[-1]}: this holds no circle, and is passed over as a title")
+    return table
+
+
+def _table_of(sheet: Sheet, options: ReadOptions) -> Table:
     score, start = judge_table(sheet.head, options)
     if options.format == "lines" or score == _ONE_COLUMN:
         return _without_header(sheet, ((line, [" ".join(filled(cells))]) for line, cells in sheet.rows))
@@ -77,7 +91,12 @@ def _is_placeholder(cells: list[str]) -> bool:
 
 def _is_bad_row(cells: list[str], data: list[str]) -> bool:
     """Whether a row above the first good one holds values, where a header or a title would hold words."""
-    if is_comment(cells) or _is_placeholder(cells) or len(filled(cells)) < min(3, len(filled(data))):
+    if is_comment(cells) or _is_placeholder(cells):
+        return False
+    first, template = next(iter(cells[0].split()), ""), re.sub(r"\d+", "0", data[0].strip())
+    if is_chromosome(first) or ("0" in template and re.sub(r"\d+", "0", first) == template):  # as c1 is to c2
+        return True
+    if len(filled(cells)) < min(3, len(filled(data))):
         return False
     telling = cells[1:3] if is_bed_row(data) else cells
     return any(is_number(cell) or cell in MISSING - {""} or mentions_region(cell) for cell in telling)
@@ -93,7 +112,13 @@ def _is_header(cells: list[str], data: list[str]) -> bool:
 def _with_header(sheet: Sheet, start: int) -> Table:
     line, written = sheet.head[start]
     header, below = written, [cells for _, cells in sheet.head[start + 1 :]]
-    if below and all(len(cells) == len(header) + 1 and cells[-1].strip() and cells[0].isdecimal() for cells in below):
+    chrom = Columns(header, ReadOptions()).first("chrom")
+
+    def has_row_name(cells: list[str]) -> bool:
+        shifted = cells[0].isdecimal() or (chrom is not None and locus_column(cells) == chrom + 1)
+        return len(cells) == len(header) + 1 and bool(cells[-1].strip()) and shifted
+
+    if below and all(map(has_row_name, below)):
         header = ["", *header]  # R's write.table leaves the row names without a heading
     table = Table(sheet.name, header, line, [], iter(()), sheet.unit)
 
@@ -143,4 +168,5 @@ def _without_index(table: Table) -> Table:
 
 
 def _without_first_column(table: Table) -> Table:
+    table = replace(table, dropped_columns=table.dropped_columns + 1)
     return table.reshaped(None, ((line, cells[1:]) for line, cells in table.rows))

@@ -4,6 +4,7 @@ from bisect import bisect
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+from ..errors import InputError
 from .cells import BLANK, plain, whole_number
 from .rows import Row
 from .spare_columns import SpareColumns
@@ -41,23 +42,40 @@ def joined(table: Table, name: int, sample: int | None, order: int | None) -> It
             )
         if len(seen) < _REMEMBERED_IDS:
             seen.add((circle, of_sample, part))
-        if order is not None and any(plain(cells[order]) not in BLANK for _, cells in rows):
+        if order is not None and len(rows) > 1:
             if not _is_numbered(rows, order):
-                numbers = ", ".join(plain(cells[order])[:10] for _, cells in rows[:10])
-                raise table.error(line, f"the fragments of {circle[:40]!r} are numbered {numbers}; is one missing?")
+                numbers = ", ".join(plain(cells[order])[:10] or "blank" for _, cells in rows[:10])
+                raise table.error(
+                    line,
+                    f"the fragments of {circle[:40]!r} are numbered {numbers}; is one missing? "
+                    "Give --order-column none to join them in row order",
+                )
             rows.sort(key=lambda row: whole_number(row[1][order]) or 0)
         yield rows
 
 
 def order_column(spare: SpareColumns, circles: list[list[Row]]) -> int | None:
-    """The column that numbers each circle's fragments, by its name or by its values in these circles."""
-    index = spare.columns.first("fragment_order")
-    if index is None and any(len(rows) > 1 for rows in circles):
-        index = next((i for i in spare.unannotated() if all(_is_numbered(rows, i) for rows in circles)), None)
-    spare.take(index)
-    return index
+    """The column that numbers each circle's fragments. One of another name that would reorder them is asked about."""
+    columns = spare.columns
+    several = [rows for rows in circles if len(rows) > 1]
+    index = columns.find("order")
+    if columns.given("order"):
+        return index
+    # `rank` may also be the whole circle's.
+    if index is not None and not (several and all(len({row[1][index] for row in rows}) == 1 for rows in several)):
+        return index
+    for index in spare.unannotated():
+        numbered = [rows for rows in several if _is_numbered(rows, index)]
+        lists = [[whole_number(cells[index]) or 0 for _, cells in rows] for rows in numbered]
+        if 2 * len(numbered) > len(several) and any(numbers != sorted(numbers) for numbers in lists):
+            raise InputError(
+                f"{spare.table.place}: {columns.header[index]!r} may number each circle's fragments, in another order "
+                "than their rows'; name it with --order-column, or give --order-column none"
+            )
+    return None
 
 
 def _is_numbered(rows: list[Row], index: int) -> bool:
-    numbers = {whole_number(cells[index]) for _, cells in rows}
-    return numbers in (set(range(len(rows))), set(range(1, len(rows) + 1)))
+    """Whether the rows have consecutive numbers, in any order."""
+    numbers = {number for _, cells in rows if (number := whole_number(cells[index])) is not None}
+    return len(numbers) == len(rows) == max(numbers, default=0) - min(numbers, default=0) + 1

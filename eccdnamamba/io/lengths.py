@@ -77,10 +77,15 @@ def _shown(parts: list[tuple[list[str], Written]], index: int) -> str | None:
     return shown_by_length(own, length) or shown_by_length([f for _, written in parts for f in written], length)
 
 
-def header_convention(columns: Columns, locator: Locator) -> str | None:
-    """The convention that a name such as `chromStart` or `start (1-based)` states."""
+def header_convention(columns: Columns, locator: Locator, preamble: str) -> str | None:
+    """The convention that a name such as `chromStart` or `start (1-based)` states, or a comment above the table."""
     key = columns.keys[locator.locus[1] if locator.locus else locator.regions or 0]
-    return "0-based" if _SAYS_ZERO.search(key) else "1-based" if _SAYS_ONE.search(key) else None
+    if _SAYS_ZERO.search(key) or _SAYS_ONE.search(key):
+        return "0-based" if _SAYS_ZERO.search(key) else "1-based"
+    bases = set(re.findall(r"\b([01])[- ]?based\b", preamble.lower()))
+    if bases == {"0"} and re.search(r"(?<!half.)\b(closed|inclusive)", preamble.lower()):
+        return None  # of the start alone, or of both ends?
+    return f"{bases.pop()}-based" if len(bases) == 1 else None
 
 
 def require_agreement(columns: Columns, stated: str, by: str, shown: str | None, length: int | None) -> None:

@@ -1,5 +1,6 @@
 """Reading a row's fragments as they are written: from chromosome, start and end, or from a list of regions."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,8 +12,11 @@ from .columns import LOCUS_ROLES, Columns
 from .genome import Genome
 from .regions import NO_STRAND, is_regions, regions, strand, strands
 from .spare_columns import SpareColumns
+from .topology import answer
 
 Written = tuple[Fragment, ...]
+
+_IS_REVERSE = re.compile("is(reversed?|inverted|minus|rc)|reversed|inverted|revcomp|reversecomplement")
 
 
 @dataclass
@@ -23,6 +27,7 @@ class Locator:
     regions: int | None
     assembly: str | None = None  # the one that the header names
     strand: int | None = None
+    is_reverse: bool = False  # whether the strand's column answers that question with yes or no
     offsets: tuple[int, int] = (0, 0)  # what makes the regions count as the locus does
 
     @property
@@ -35,13 +40,22 @@ class Locator:
         if self.regions is None:
             if locus is None or self.strand is None:
                 return () if locus is None else (locus,)
-            return (Fragment(*locus[:3], strand(cells[self.strand])),)
+            return (Fragment(*locus[:3], strand(self._strand_cell(cells, self.strand))),)
         written = regions(cells[self.regions])
         if locus is not None and len(written) < 2:
             written = (locus._replace(strand=written[0].strand) if written and _same(locus, written[0]) else locus,)
         elif self.offsets != (0, 0):
             written = tuple(f._replace(start=f.start + self.offsets[0], end=f.end + self.offsets[1]) for f in written)
-        return _on_strands(written, cells[self.strand]) if written and self.strand is not None else written
+        return (
+            _on_strands(written, self._strand_cell(cells, self.strand))
+            if written and self.strand is not None
+            else written
+        )
+
+    def _strand_cell(self, cells: list[str], index: int) -> str:
+        if self.is_reverse and (is_reverse := answer(cells[index])) is not None:
+            return "-" if is_reverse else "+"
+        return cells[index]
 
     def single(self, cells: list[str]) -> Fragment | None:
         if self.locus is None:
@@ -114,6 +128,9 @@ def find_locator(spare: SpareColumns, name: int | None, needed: bool, known: boo
         agreeing = ((one.start - two[0].start, one.end - two[0].end) for one, two in pairs if _same(one, two[0]))
         locator.offsets = next(agreeing, (0, 0))
     locator.strand = spare.strand(by_values=needed)
+    if locator.strand is None and not columns.given("strand"):
+        locator.strand = next((i for i in spare.indices if _IS_REVERSE.fullmatch(columns.keys[i])), None)
+    locator.is_reverse = locator.strand is not None and bool(_IS_REVERSE.fullmatch(columns.keys[locator.strand]))
     return locator
 
 
@@ -159,14 +176,16 @@ def _find_other_regions(locator: Locator, spare: SpareColumns, name: int | None)
     """Regions under any other name must repeat the locus, and then may add a strand or further fragments to it."""
     rows = [cells for _, cells in spare.table.head]
     names = [name] if name is not None and locator.locus and locator.regions is None else []
-    for index in spare.with_regions([*spare.unannotated(), *names]):
+    unannotated = spare.unannotated()
+    for index in spare.with_regions([*spare.of_the_circle(), *names]):
         pairs = locator.compared(rows, index)
         if pairs and all(_same(locus, listed[0]) for locus, listed in pairs):
             locator.regions = index if locator.regions is None else locator.regions
             spare.take(index)
-        elif index != name or any(len(listed) > 1 for _, listed in pairs):  # a name may be a locus from before a lift
+        # A name or a note may hold a locus from before a lift.
+        elif index in unannotated or any(len(listed) > 1 for _, listed in pairs):
             advice = ", or give --regions-column none" if locator.locus else ""
             raise InputError(
                 f"{spare.table.place}: {spare.columns.header[index]!r} holds other regions, which may be the circles' "
-                f"fragments; name the column that holds whole circles with --regions-column{advice}"
+                f"fragments; if one column lists all of a circle's fragments, name it with --regions-column{advice}"
             )

@@ -13,7 +13,7 @@ PRETRAINING_MAX_LENGTH = 10_000  # the paper's filter
 LONGEST_RECORD = 300_000_000  # the limit where none is set; above the longest human chromosome
 
 NONE = "none"  # in place of a column's name: no column has this role
-NAMED_ROLES = ("id", "sequence", "chrom", "start", "end", "strand", "regions", "length")
+NAMED_ROLES = ("id", "sequence", "chrom", "start", "end", "strand", "regions", "length", "order")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +31,7 @@ class ReadOptions:
     strand_column: str | None = None
     regions_column: str | None = None
     length_column: str | None = None
+    order_column: str | None = None
     join_by: str | None = None
     sheet: str | None = None
     where: tuple[str, ...] | list[str] = ()

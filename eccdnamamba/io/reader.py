@@ -154,7 +154,7 @@ class _Reader:
         group = self._group(entry, source) if self.options.group_by else entry.group
         if "\ufffd" in entry.id or (self.labelled and "\ufffd" in f"{label}{group}"):
             raise InputError("the id or label is not UTF-8 text; save the file as UTF-8 (in Excel, 'CSV UTF-8')")
-        sample = group if self.options.groups_by_sample else entry.sample or source.sample
+        sample = group if self.options.groups_by_sample else _sample(entry, source)
         file = entry.source_file or (source.name if source.path else None)
         return Circle(
             entry.id, entry.sequence, label, entry.fragments, group, sample, file, entry.columns, entry.footprint
@@ -179,7 +179,7 @@ class _Reader:
         elif str(self.options.group_by).lower() == "file":
             group = group or source.stem
         elif self.options.groups_by_sample and group is None and not self.options.labels:
-            group = source.sample if entry.sample is None else entry.sample
+            group = _sample(entry, source)
         if not group:
             raise InputError(f"no {self.options.group_by!r} to group by")
         return self._spelling("group", clean_label(group))
@@ -187,6 +187,11 @@ class _Reader:
     def _spelling(self, kind: str, text: str) -> str:
         """The way that this label or group was first written."""
         return self.spellings.setdefault((kind, label_key(text)), text)
+
+
+def _sample(entry: Entry, source: Source) -> str | None:
+    """A blank in a column of samples is unknown, and not the file's name."""
+    return source.sample if entry.sample is None else entry.sample or None
 
 
 def _has_fragment_in_gap(entry: Entry) -> bool:

@@ -12,8 +12,9 @@ NO_STRAND = "."  # in a fragment as written; it is read on the plus strand
 
 _DASHES = "-\u2010\u2011\u2012\u2013\u2014\u2212"
 _STRAND_WORDS = {
-    "+": "+ +1 1 1.0 plus forward fwd fw for f sense positive pos watson top",
-    "-": "- -1 -1.0 minus reverse rev rv r rc antisense anti-sense negative neg crick bottom complement",
+    "+": "+ +1 1 1.0 +ve plus forward fwd fw for f sense positive pos watson top",
+    "-": "- -1 -1.0 -ve minus reverse rev rv r rc revcomp rev_comp antisense anti-sense "
+    "negative neg crick bottom complement",
     NO_STRAND: ". * ? none unknown unstranded " + " ".join(MISSING).lower(),
 }
 _STRANDS = {"": NO_STRAND} | {word: sign for sign, words in _STRAND_WORDS.items() for word in words.split()}

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 
 from ..errors import InputError
+from .assemblies import named_assembly
 from .cells import BLANK, MISSING, PositionError, plain, whole_number
 from .circle import Fragment, span
 from .conventions import Convention, announced, spanning
@@ -22,15 +23,17 @@ from .lengths import (
 from .letters import without_numbers
 from .locator import Written, find_locator
 from .options import NONE
-from .regions import NO_STRAND, format_name
+from .regions import NO_STRAND, format_name, strand_or_none
 from .rows import Row
 from .skips import Problem, Reason
-from .spare_columns import SpareColumns
+from .spare_columns import SpareColumns, may_be_strand
 from .table import LOOKAHEAD
 
 log = logging.getLogger(__name__)
 
 _EXCEL_CELL = 32_767  # the most characters that it holds
+_HIGHEST_SCORE = 1000  # a length that serves as a BED file's score stops here
+_JOIN_THEM = "if rows are fragments, name the column that identifies a circle with --join-by; or "
 
 
 class SequenceRows:
@@ -88,10 +91,12 @@ class CoordinateRows:
         spare.take(join_by if isinstance(join_by, int) else None)
         if (locator := find_locator(spare, name, needed=True, known=format.rows is not None)) is None:
             raise columns.unrecognised()
-        self.locator = locator
+        self.locator, self.assembly = locator, locator.assembly or named_assembly(table.preamble)
         self.blocks = columns.first("block_sizes"), columns.first("block_starts")
         spare.take(*self.blocks)
         self.count = None if (self.options.join_by or "").lower() == NONE else columns.first("fragment_count")
+        if self.count is not None and not any(map(whole_number, table.values(self.count))):
+            self.count = None  # `fragments` may also list them
         spare.take(self.count)
         circles, order = [[row] for row in table.head], None
         if isinstance(join_by, int):
@@ -99,6 +104,7 @@ class CoordinateRows:
                 spare.indices.append(name)  # what was taken for an id may be a fragment's number or its length
             circles = [list(rows) for _, rows in neighbours(table.head, join_by, sample)]
             order = order_column(spare, circles[:-1] if len(table.head) == LOOKAHEAD else circles)
+            spare.take(order)
             self.name = name if columns.given("id") else join_by
         self.length, shown = length_column(spare, locator, circles) if None in self.blocks else (None, None)
         self.records: Iterator[list[Row]]
@@ -106,6 +112,11 @@ class CoordinateRows:
             self.records = joined(table, join_by, sample, order)
         else:
             self.records = ([row] for row in (table.rows if join_by else whole_circles(spare, locator, name, sample)))
+        self.may_be_fragments, self.own_names = join_by is None, table.own_names
+        # A column that the first rows leave blank, or at 1, may yet turn out to be the strand.
+        unread = [*spare.unannotated(), *([] if name is None or table.own_names else [name])]
+        unread *= locator.strand is None and not columns.given("strand")
+        self.undecided = [(i, columns.header[i]) for i in unread if set(table.values(i)) <= {"1", "*"}]
         self.bars_join = format.bars_join or self.length is not None or bool(self.options.format)
         self.convention = self._convention(spare, None if format.length_tolerance else shown)
         self.indices = [*locator.indices, self.count, order, None if format.length_tolerance else self.length]
@@ -117,7 +128,7 @@ class CoordinateRows:
         statements = {
             "--coordinates": options.coordinates,
             "--format": format.convention if options.format and not assumed else None,
-            "the header": header_convention(columns, self.locator),
+            "the header": header_convention(columns, self.locator, spare.table.preamble),
             f"the {format.name} format": None if assumed else format.convention,
         }
         by, stated = next(((by, stated) for by, stated in statements.items() if stated), ("", None))
@@ -129,11 +140,14 @@ class CoordinateRows:
 
     def entry(self, rows: list[Row]) -> Entry:
         line, cells = rows[0]
+        for index, column in self.undecided:
+            if any(strand_or_none(cells[index]) == "-" for _, cells in rows):
+                raise InputError(may_be_strand(column))
         parts = [self.locator(cells) for _, cells in rows]
         if not all(parts):
             return Entry(line, problem=Problem(Reason.BAD_COORDINATES, "no chromosome, start and end in the row"))
         written = parts[0] if len(parts) == 1 else tuple(fragment for part in parts for fragment in part)
-        entry = Entry(line, "", None, self.convention.applied(written), assembly=self.locator.assembly)
+        entry = Entry(line, "", None, self.convention.applied(written), assembly=self.assembly)
         if self.name is None or plain(cells[self.name]) in ("", "."):
             entry.id = format_name(written)
         entry.footprint = self.format.footprint
@@ -147,7 +161,7 @@ class CoordinateRows:
         if self.count is not None and whole_number(cells[self.count]) not in (None, len(written)):
             raise InputError(
                 f"the circle is said to have {plain(cells[self.count])} fragments, but the file gives {len(written)}"
-                + "; give --join-by none if each row is a circle" * (self.format.rows is None and len(rows) == 1)
+                + "; give --join-by none if each row is a circle" * self.may_be_fragments
             )
         if self.length is not None:
             entry.problem = self._check_lengths(rows, parts, span(entry.fragments), self.length)
@@ -162,9 +176,12 @@ class CoordinateRows:
             own = span(part) + self.convention.extra_base * len(part)
             if (stated := stated_length(cells[index], own)) in (None, own, total) or own < 0:
                 continue
+            if stated == _HIGHEST_SCORE < own and not self.own_names:
+                continue
             mismatch = f"the length is given as {stated:,}, but the coordinates span {total:,} bp"
             if not tolerance:
-                raise InputError(f"{mismatch}; {NOT_THE_LENGTH}")
+                joining = self.may_be_fragments and (stated or 0) > total + 1
+                raise InputError(f"{mismatch}; {_JOIN_THEM * joining}{NOT_THE_LENGTH}")
             if all(abs((stated or 0) - length) > tolerance * length for length in (own, total)):
                 return Problem(Reason.WRONG_LENGTH, mismatch)
         return None

@@ -49,7 +49,8 @@ def frame_sheet(name: str, frame: Any) -> Sheet:
     """A pandas DataFrame. An index of anything but row numbers is a column, called `id` if it has no name."""
     if any(frame.index.names) or frame.index.dtype.kind not in "iu":
         has_id = any(str(column).lower() == "id" for column in frame.columns)
-        names = [level or ("index" if has_id else "id") for level in frame.index.names]
+        levels = frame.index.names
+        names = [name or (f"level_{i}" if has_id or len(levels) > 1 else "id") for i, name in enumerate(levels)]
         frame = frame.reset_index(names=names, drop=set(names) <= set(frame.columns), allow_duplicates=True)
     records = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
     header = [] if list(frame.columns) == [0] else frame.columns

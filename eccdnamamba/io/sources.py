@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from ..errors import InputError
 from .cells import cell_text
 from .circle import IUPAC, Circle
+from .columns import column_key
 from .conventions import announced
 from .entry import Entry
 from .files import read_file
@@ -89,7 +90,9 @@ def describe(source: Any) -> str:
 def _flattened(source: Any) -> Iterator[Any]:
     if isinstance(source, str | PathLike) or _is_dataset(source) or _is_frame(source) or _in_memory(source):
         yield source
-    elif isinstance(source, Mapping):
+    elif isinstance(source, Mapping) or _is_named_series(source):
+        if any(column_key(str(name)) in ("sequence", "seq") for name, _ in source.items()):
+            raise TypeError("a dict must map names to sequences; for records or columns, pass a DataFrame of them")
         for name, value in source.items():
             if not (isinstance(value, str) or _in_memory(value)):
                 raise TypeError(f"a dict must map names to sequences, but {name!r} has a {type(value).__name__}")
@@ -114,6 +117,10 @@ def _is_dataset(item: Any) -> bool:
 
 def _is_frame(item: Any) -> bool:
     return _is_instance(item, "pandas", "DataFrame")
+
+
+def _is_named_series(item: Any) -> bool:
+    return _is_instance(item, "pandas", "Series") and item.index.dtype.kind not in "iu" and all(map(_in_memory, item))
 
 
 def _is_path(item: Any) -> bool:

@@ -14,37 +14,45 @@ from .topology import is_circular, tells_topology
 log = logging.getLogger(__name__)
 
 # The first letters of words that describe a circle, its sample or its neighbourhood, but not how it is put together.
-_NEIGHBOURS = "gene|symbol|transcript|exon|repeat|annot|nearest"
+_NEIGHBOURS = re.compile(r"\b(gene|symbol|transcript|exon|repeat|annot|nearest|(cyto)?band)")
 _ANNOTATION = re.compile(
-    rf"\b({_NEIGHBOURS}|sample|patient|donor|subject|individual|tissue|cell|material|species|organism|sex|age\b|stage"
-    r"|label|class|type|status|condition|treatment|disease|diagnos|cancer|tumou?r|batch|replicate|run\b|librar|method"
-    r"|caller|tool|source|study|pmid|valid|reads|count|support|score|conf|cov|depth|cop(y|ies)|weight|freq|gc\b|pval"
-    r"|note|comment|descr|title|date|file)"
+    r"\b(sample|patient|donor|subject|individual|mouse|animal|tissue|cell|material|species|organism|sex|gender|age\b"
+    r"|stage|label|class|type|status|condition|treatment|outcome|disease|diagnos|cancer|tumou?r|time|day|batch"
+    r"|replicate|run\b|librar|method|caller|tool|source|study|pmid|geo\b|sra\b|valid|reads|split|discord|count|support"
+    r"|score|conf|cov|depth|cop(y|ies)|weight|freq|gc\b|pval|note|comment|descr|title|date|file)"
 )
-_STRAND_NAME = re.compile(r"\b(strand|orient|ori\b|direction|dir\b|sense|polarity)")
+_STRAND_NAME = re.compile(r"\b(strand|orient)")
+_DIRECTION_NAME = re.compile(r"\b(ori\b|direction|dir\b|sense|polarity)")
+# These are strands, but just as often something else.
+_DOUBTFUL_STRAND = re.compile(r"[-+]?1(\.0)?|[fr]|for|pos(itive)?|neg(ative)?|[-+]ve|top|bottom", re.I)
+_FORMER = re.compile(r"orig|source|from|lift|old")
 
 
-def _words(name: str) -> str:
-    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()
+def words(name: str) -> str:
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower().strip()
 
 
-def is_annotation(name: str) -> bool:
-    return bool(_ANNOTATION.search(_words(name)))
-
-
-def holds_strands(values: list[str]) -> bool:
-    """Whether a column's values, none of them blank, are mostly strands. A column of ones is more likely a count."""
+def _signs(values: list[str]) -> list[set[str]]:
+    """Each value's strands, which are none if it is not understood. Values that say "unknown" are left out."""
     signs: list[set[str]] = []
     for value in values:
         try:
             signs.append(set(strands(value[:2000])))
         except InputError:
             signs.append(set())
-    signs = [row for row in signs if row != {NO_STRAND}]
-    found = set().union(*signs)
-    if any(map(str.isdecimal, "".join(values))) and not any(map(str.isalpha, "".join(values))):
-        return "-" in found and all(signs)
-    return (bool(found) and all(signs)) or ("+" in found and 2 * sum(map(bool, signs)) >= len(signs))
+    return [row for row in signs if row != {NO_STRAND}]
+
+
+def _are_doubtful(values: list[str]) -> bool:
+    return not any(_signs([value for value in values if not _DOUBTFUL_STRAND.fullmatch(value)]))
+
+
+def holds_strands(values: list[str]) -> bool:
+    """Whether a column's values, none of them blank, are mostly strands. A column of ones is more likely a count."""
+    signs = _signs(values)
+    if _are_doubtful(values):
+        return all(signs) and {"-"} in signs
+    return 2 * sum(map(bool, signs)) >= len(signs)
 
 
 class SpareColumns:
@@ -55,11 +63,15 @@ class SpareColumns:
     def take(self, *indices: int | None) -> None:
         self.indices = [index for index in self.indices if index not in indices]
 
+    def of_the_circle(self) -> list[int]:
+        """Without those that describe a gene nearby, or another assembly."""
+        names = self.columns.header
+        return [i for i in self.indices if not _NEIGHBOURS.search(words(names[i])) and not named_assembly(names[i])]
+
     def unannotated(self) -> list[int]:
         if not self.table.own_names:
             return self.indices
-        names = self.columns.header
-        return [i for i in self.indices if not is_annotation(names[i]) and not named_assembly(names[i])]
+        return [i for i in self.of_the_circle() if not _ANNOTATION.search(words(self.columns.header[i]))]
 
     def with_regions(self, among: Iterable[int]) -> list[int]:
         return [i for i in among if (values := self.table.values(i)) and 2 * sum(map(is_regions, values)) > len(values)]
@@ -71,25 +83,42 @@ class SpareColumns:
         self.take(*(i for i in found if any(is_circular(keys[i], value[:100]) is not None for value in values(i))))
         return found
 
+    def assembly(self) -> int | None:
+        """The column that names the coordinates' assembly, and not one that they were lifted from."""
+        if (index := self.columns.first("assembly")) is not None:
+            return index
+        for index in (i for i in self.indices if not _FORMER.search(self.columns.keys[i])):
+            values = set(self.table.values(index))
+            if values and all(len(value) < 16 and "_" not in value and named_assembly(value) for value in values):
+                return index
+        return None
+
     def strand(self, by_values: bool) -> int | None:
         """The strand's column: the one that is named so, or else the one whose values are strands."""
         columns, table = self.columns, self.table
         if (index := columns.find("strand")) is not None or columns.given("strand"):
             self.take(index)
             return index
-        names = {i: _words(columns.header[i]) for i in self.indices}
-        hinted = [i for i, name in names.items() if _STRAND_NAME.search(name) and not re.search(_NEIGHBOURS, name)]
+        names = {i: words(columns.header[i]) for i in self.of_the_circle()}
+        hinted = [
+            i
+            for i, name in names.items()
+            if _STRAND_NAME.search(name) or (_DIRECTION_NAME.search(name) and any(_signs(table.values(i))))
+        ]
         found = hinted or [i for i in self.unannotated() if by_values and holds_strands(table.values(i))]
         if not found:
             return None
+        values = table.values(found[0])
         # A dash may also stand for "nothing", unless it is in a BED file's columns.
-        only_dashes = not hinted and set(table.values(found[0])) == {"-"} and (table.own_names or found[0] > 5)
-        if only_dashes or any(table.column(i) != table.column(found[0]) for i in found[1:]):
-            names_found = " or ".join(repr(columns.header[i]) for i in found)
-            raise InputError(
-                f"{table.place}: {names_found} may be the strand; name its column with --strand-column, "
-                "or give --strand-column none"
-            )
+        only_dashes = {value for value in values if any(_signs([value]))} == {"-"} and "*" not in values
+        in_doubt = not hinted and (_are_doubtful(values) or (only_dashes and (table.own_names or found[0] > 5)))
+        if in_doubt or any(table.column(i) != table.column(found[0]) for i in found[1:]):
+            raise InputError(f"{table.place}: {may_be_strand(*(columns.header[i] for i in found))}")
         log.info(f"{table.name}: strands are read from {columns.header[found[0]]!r}; --strand-column chooses another")
         self.take(*found)
         return found[0]
+
+
+def may_be_strand(*names: str) -> str:
+    listed = " or ".join(map(repr, names))
+    return f"{listed} may be the strand; name its column with --strand-column, or give --strand-column none"

@@ -27,6 +27,8 @@ class Table:
     head: list[Row]
     rows: Iterator[Row]  # all of them, the head included, at one width
     unit: str = "line"
+    preamble: str = ""  # the titles and comments above it
+    dropped_columns: int = 0  # row numbers or empty cells that came before the first one
     own_names: bool = True  # whether the header is the file's, and not one that its format supplies
     header_repeats: list[int] = field(default_factory=list)  # the lines, so far, where another file was joined on
 
@@ -53,6 +55,16 @@ class Table:
     def values(self, index: int) -> list[str]:
         """A column's cells in the head, but for blanks."""
         return [value for value in self.column(index) if value not in BLANK]
+
+    def numbered_name(self, index: int) -> str:
+        """What to call a column that has no name. It counts the file's columns, as the user sees them."""
+        return f"column_{self.dropped_columns + index + 1}"
+
+    def with_numbered(self, names: Sequence[str]) -> list[str]:
+        """A header of the table's width, from names that may be blank, too few or too many."""
+        return [
+            (names[index] if index < len(names) else "") or self.numbered_name(index) for index in range(self.width)
+        ]
 
     def reshaped(self, header: Sequence[str] | None, rows: Iterable[Row]) -> "Table":
         head = first_rows(rows := iter(rows), LOOKAHEAD)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ..errors import InputError
-from .assemblies import named_assembly
+from .assemblies import stated_assembly
 from .cells import plain
-from .columns import LOCUS_ROLES, Columns, column_key, numbered_name
+from .columns import LOCUS_ROLES, Columns, column_key
 from .entry import Entry
 from .formats import FORMATS, TABLE_FORMATS, TableFormat
 from .headers import find_table
@@ -41,10 +41,11 @@ class _Reading:
         sequence = columns.find("sequence")
         self.id, self.label, self.group = columns.find("id"), _label_column(columns, labelled), _group_column(columns)
         self.sample, self.source_file = columns.first("sample"), columns.first("source_file")
-        self.footprint, self.assembly = columns.first("footprint"), columns.first("assembly")
+        self.footprint = columns.first("footprint")
         own = [self.label, self.sample, self.source_file, self.footprint, sequence]
         declared = [index for name in format.declared(table) for index in columns.named(name)]
         spare = SpareColumns(table, columns, [*own, self.id, self.group, *declared])
+        self.assembly = spare.assembly()
         # Telling circles from linear DNA is a task too, so a label is no reason to skip.
         is_label = labelled or options.label_column or columns.keys[self.label or 0].startswith("label")
         names = [sequence, self.sample, self.source_file, self.id if table.own_names else None]
@@ -57,6 +58,8 @@ class _Reading:
             self.reader = SequenceRows(spare, sequence)
         self.kept = _kept_columns(table, columns, [*own, self.id, *self.reader.indices])
         self.where = [(columns.require(column, "--where"), allows) for column, allows in conditions(options.where)]
+        if self.sample is not None and self.sample in dict(self.where):
+            self.where.insert(0, (self.sample, _require_sample))
 
     def entries(self) -> Iterator[Entry]:
         for rows in self.reader.records:
@@ -85,7 +88,7 @@ class _Reading:
         if self.footprint is not None:
             entry.footprint |= cells[self.footprint].strip().lower() == "true"
         if self.assembly is not None:
-            entry.assembly = entry.assembly or named_assembly(cells[self.assembly])
+            entry.assembly = entry.assembly or stated_assembly(cells[self.assembly].strip())
         if self.id is not None and (name := plain(cells[self.id])) not in ("", "."):
             entry.id = name
         if self.format.not_circular:
@@ -98,13 +101,15 @@ class _Reading:
 
 
 def _columns(table: Table, format: TableFormat, options: ReadOptions) -> Columns:
-    header = [name.strip() or numbered_name(index) for index, name in enumerate(table.header or ())]
-    columns = Columns(header, options, table.place, format.roles, numbered=True)
+    header = table.with_numbered([name.strip() for name in table.header or ()])
+    columns = Columns(header, options, table.place, format.roles, table.with_numbered(()))
     unnamed = not any(columns.matches(role) for role in ("sequence", "regions")) and not all(
         columns.matches(role) for role in LOCUS_ROLES
     )
     if unnamed and format.convention and any(is_bed_row(cells) for _, cells in table.head):
-        columns.roles = {role: numbered_name(index) for index, role in enumerate(LOCUS_ROLES)} | dict(format.roles)
+        columns.roles = {role: table.numbered_name(index) for index, role in enumerate(LOCUS_ROLES)} | dict(
+            format.roles
+        )
     return columns
 
 
@@ -114,8 +119,15 @@ def _kept_columns(table: Table, columns: Columns, used: list[int | None]) -> lis
     for index, (name, written) in enumerate(zip(columns.header, table.header or (), strict=True)):
         unnamed = column_key(written) in ("", "unnamed0")
         if index not in used and not (unnamed and all(index == 0 and v.isdecimal() for v in table.values(index))):
-            kept[numbered_name(index) if name in kept else name] = index
+            kept[table.numbered_name(index) if name in kept else name] = index
     return list(kept.items())
+
+
+def _require_sample(cell: str) -> bool:
+    """A spreadsheet's merged cells leave the name on a sample's first row only."""
+    if not cell.strip():
+        raise InputError("the row has no sample, so --where cannot tell whether to keep it; fill the column in")
+    return True
 
 
 def _merged(rows: list[Row], index: int) -> str:

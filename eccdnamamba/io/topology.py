@@ -16,16 +16,20 @@ _QUESTIONS |= dict.fromkeys(("linear", "islinear"), False)
 _DESCRIBES = re.compile("topolog|status|type|class|shape|form$|structure")
 
 _CIRCULAR = re.compile(r"(circular|cyclic)([ _][a-z]+)?|circle|cycle", re.I)
-_LINEAR = re.compile(r"(linear|([a-z]+[ _])?(non|not|a)[\W_]?(cyclic|circular))([ _][a-z]+)?", re.I)
+_LINEAR = re.compile(r"(linear|([a-z]+[ _])?(non|not|a)[\W_]?(cyclic|circular))([ _(][^/.]*)?", re.I)
 _ANSWERS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True)
 _ANSWERS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False)
+
+
+def answer(value: str) -> bool | None:
+    return _ANSWERS.get(value.strip().lower())
 
 
 @lru_cache(maxsize=1024)
 def is_circular(key: str, value: str) -> bool | None:
     """What a value says under the column whose `column_key` is `key`; None if it says nothing of the topology."""
-    if key in _QUESTIONS and (answer := _ANSWERS.get(value.lower())) is not None:
-        return answer == _QUESTIONS[key]
+    if key in _QUESTIONS and (given := answer(value)) is not None:
+        return given == _QUESTIONS[key]
     return False if _LINEAR.fullmatch(value) else True if _CIRCULAR.fullmatch(value) else None
 
 

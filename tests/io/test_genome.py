@@ -38,6 +38,9 @@ def write_genome(path, text):
         ("liver_mm10.bed", "chr1 0 10\n", "the file's name says mm10"),
         ("calls.tsv", "eccid chr_hg38 start_hg38 end_hg38\ne chr1 1 10\n", "the coordinates are on hg38"),
         ("calls.bed", "chr start end build\nchr1 0 10 GRCh38\n", "the coordinates are on hg38"),
+        ("calls.bed", "chr start end build\nchr1 0 10 38\n", "the coordinates are on hg38"),
+        ("calls.bed", "chr start end mapped_to\nchr1 0 10 hg38\n", "the coordinates are on hg38"),
+        ("calls.bed", "track~name=x~db=hg38\nchr1 0 10\n", "the coordinates are on hg38"),
         ("calls.bed", "NC_000001.11 0 10\n", "the coordinates are on hg38"),
         (
             "calls.bed",

@@ -22,8 +22,6 @@ JOINED = [" ".join(TWO)]
         ("sense", "antisense"),
         ("(+)", "(-)"),
         ("plus~strand", "minus~strand"),
-        ("1", "-1"),
-        ("F", "R"),
         ("*", "'-"),
     ],
 )
@@ -49,13 +47,37 @@ def test_a_strand_is_read_in_any_column_and_in_the_usual_words(layout, plus, min
         "chr start end way\nchr1 100 200 +\nchr2 300 450 both\n",
         "chr1 100 200 a 0 +\nchr2 300 450 b 0 both\n",
         "chr1 100 200 a 0 up\nchr2 300 450 b 0 down\n",
+        "chr1 100 200 a -\nchr2 300 450 b +/-\n",
         "region\nchr1:100-200(+)\nchr2:300-450(both)\n",
         "chr start end strand sequence\nchr1 0 4 both ACGT\n",
     ],
 )
 def test_a_strand_that_is_not_understood_is_never_plus(content):
-    with pytest.raises(InputError, match=r"^calls.txt, line \d: the strand '\w+' is not understood"):
+    with pytest.raises(InputError, match=r"^calls.txt, line \d: the strand '\S+' is not understood"):
         read(content, **ZERO)
+
+
+@pytest.mark.parametrize("values", [("1", "-1"), ("F", "R"), ("positive", "negative")])
+def test_values_that_may_mean_something_else_are_strands_only_in_the_strands_column(values):
+    layout = "chr start end {}\nchr1 100 200 {}\nchr2 300 450 {}\n"
+    assert loci(layout.format("strand", *values), **ZERO) == loci(layout.format("dir", *values), **ZERO) == TWO
+    assert loci("chr1 100 200 a 0 {}\nchr2 300 450 b 0 {}\n".format(*values)) == TWO
+    with pytest.raises(InputError, match="'HPV' may be the strand"):
+        read(layout.format("HPV", *values), **ZERO)
+
+
+def test_columns_that_only_resemble_strands_are_left_alone():
+    content = "chr start end who direction\nchr1 100 200 F up\nchr2 300 450 M down\n"
+    assert loci(content, **ZERO) == ["chr1:100-200+", "chr2:300-450+"]
+    assert loci("chr start end is_reverse\nchr1 100 200 FALSE\nchr2 300 450 TRUE\n", **ZERO) == TWO
+
+
+@pytest.mark.parametrize(("first", "later"), [(".", "-"), ("1", "-1")])
+def test_a_strand_that_appears_late_is_not_missed(first, later):
+    content = "".join(f"chr1 300 450 c{n} {first if n < 1100 else later}\n" for n in range(1101))
+    with pytest.raises(InputError, match=r"line 1101: .* may be the strand"):
+        read(content)
+    assert loci(content, strand_column="column_5")[-1] == "chr1:300-450-"
 
 
 def test_a_strand_in_doubt_is_asked_for():
@@ -126,8 +148,15 @@ def test_rows_that_look_like_fragments_stop_and_name_the_flag(header, rows, colu
         ("chr1 0 9 c1_1\nchr1 20 30 c1_2\nchr2 0 9 c2_1\n", "'c1_1' and 'c1_2' may be fragments"),
         ("chr1 0 9 a|frag1\nchr1 20 30 a|frag2\n", "may be fragments"),
         ("id,chr,start,end\nc1,chr1,0,9\n,chr2,0,9\n", "line 3: the row has no id"),
-        ("chr1 0 9 chr2 20 30\n", "'name' belongs to a second locus"),
-        ("chr start end start2 end2\n1 0 9 20 30\n", "'start2' belongs to a second locus"),
+        ("chr1 0 9 chr2 20 30\n", "'column_4' belongs to a second locus"),
+        ("chr start end start2 end2\n1 0 9 12000 13000\n", "'start2' belongs to a second locus"),
+        ("1 0 9 2 12000 13000 c1\n", "'column_4' belongs to a second locus"),
+        ("chr1 0 9 circle1.1\nchr1 20 30 circle1.2\n", "may be fragments"),
+        ("chr1 0 9 e1_a\nchr1 20 30 e1_b\nchr2 0 9 e2_a\n", "may be fragments"),
+        ("eccDNA,chr,start,end\nc1,chr1,0,9\n,chr2,0,9\n", "line 3: the row has no id"),
+        ("chr start end sample_amplicon\nchr1 0 9 x\nchr2 0 9 x\n", "shares 'x' under 'sample_amplicon'"),
+        ("chr start end part\nchr1 0 9 1/2\nchr1 20 30 2/2\nchr2 0 9 1/1\n", "'part' numbers the fragments"),
+        ("".join(f"chr1 {n} {n + 50} 50 CRC{n // 40}\n" for n in range(120)), "shares 'CRC0'"),
         ("chr start end seg_index\nchr1 0 9 1\nchr1 20 30 2\nchr2 0 9 1\n", "'seg_index' numbers the fragments"),
         ("chr start end n_fragments\nchr1 0 9 3\n", "said to have 3 fragments, but the file gives 1"),
     ],
@@ -144,6 +173,10 @@ def test_other_signs_of_fragments(content, message):
     [
         "chr1 0 10 3 sampleA\nchr1 50 70 4 sampleA\n",
         "chr1 0 10 .\nchr1 50 70 .\n",
+        "chr1 0 10 2\nchr1 20 30 2\nchr1 50 70 3\n",
+        "chr1 0 900 a 900 +\n" * 9 + "chr1 0 1500 b 1000 +\n",
+        "id chr start end group\na chr1 0 9 case\nb chr1 20 30 case\nc chr2 0 9 control\n",
+        "".join(f"chr1 {n} {n + 50} ecc{n} {n // 20} +\n" for n in range(40)),
         "chr1 0 10 a\nchr1 0 10 a\n",
         "chr1 0 10 1\nchr1 20 30 1\nchr1 50 70 15\n",
         "".join(f"chr1 {n} {n + 50} eccDNA\n" for n in range(150)),
@@ -176,6 +209,28 @@ def test_fragments_that_do_not_make_a_whole_circle_are_refused(rows, message):
         read(header + rows.format(header=header) + "\n", join_by="id", **ZERO)
 
 
+def test_fragments_follow_their_numbers():
+    content = "id chr start end strand {}\na chr2 300 450 - 8\na chr1 100 200 + 7\nb chrX 5 50 + NA\n"
+    assert loci(content.format("order"), join_by="id", **ZERO) == [*JOINED, "chrX:5-50+"]
+    with pytest.raises(InputError, match=r"'k' may number each circle's fragments.* --order-column none"):
+        read(content.format("k"), join_by="id", **ZERO)
+    assert loci(content.format("k"), join_by="id", order_column="k", **ZERO)[:1] == JOINED
+    assert loci(content.format("k"), join_by="id", order_column="none", **ZERO)[0] == " ".join(TWO[::-1])
+
+
+@pytest.mark.parametrize("first", ["chr1 100", "chr1~100~200~c1"])
+def test_a_bad_first_row_is_listed_and_not_taken_for_a_title(first):
+    kept, skipped = skips(f"{first}\nchr1 100 200 c2\nchr2 300 450 c3\n")
+    assert kept == ["c2", "c3"] and len(skipped) == 1
+
+
+def test_a_blank_sample_is_unknown():
+    content = "sample sequence\nP1 ACGT\n GGCC\n"
+    assert [circle.sample for circle in read(content)] == ["P1", None]
+    with pytest.raises(InputError, match="line 3: the row has no sample"):
+        read(content, where="sample=P1")
+
+
 def test_where_never_takes_a_fragment_out_of_a_circle():
     content = "id chr start end strand depth\na chr1 100 200 + 9\na chr2 300 450 - 2\nb chrX 5 50 + 7\n"
     assert loci(content, join_by="id", where="depth>5", **ZERO) == ["chrX:5-50+"]
@@ -192,6 +247,8 @@ def test_where_never_takes_a_fragment_out_of_a_circle():
         ("calls.txt", "chr start0 end0 strand\nchr1 100 200 +\nchr2 300 450 -\n"),
         ("calls.txt", "chr start end Length~(bp) strand\nchr1 100 200 100 +\nchr2 300 450 NA -\n"),
         ("calls.txt", "region extent\nchr1:101-200 100\nchr2:301-450(-) 150\n"),
+        ("calls.bed", "#~coordinates~are~1-based\nchr1 101 200 a 0 +\nchr2 301 450 b 0 -\n"),
+        ("calls.txt", "chr start end width strand\nx chr1 101 200 100 +\ny chr2 301 450 150 -\n"),
         ("calls.txt", "#ref from to way\nchr1 100 200 +\nchr2 300 450 -\n"),
     ],
 )

@@ -178,8 +178,11 @@ def test_a_dict_of_sequences():
     assert [(c.id, c.sequence) for c in read_circles(given)] == [("a", "ACGT"), ("2", "GGCC"), ("c", "TTAA")]
     with pytest.raises(InputError, match=r"item 1 \(a\): .* is not a DNA letter"):
         field("id", {"a": "genome.fa"})
-    with pytest.raises(TypeError, match="'sequence' has a list"):
-        field("id", {"sequence": ["ACGT"]})
+    assert field("id", pd.Series({"a": "ACGT", "b": "GGCC"})) == ["a", "b"]
+    with pytest.raises(TypeError, match="'a' has a list"):
+        field("id", {"a": ["ACGT"]})
+    with pytest.raises(TypeError, match="pass a DataFrame"):
+        field("id", [{"id": "cat", "sequence": "ACGT"}])
 
 
 def test_a_region_counts_as_in_a_genome_browser():

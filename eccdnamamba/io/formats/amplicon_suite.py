@@ -13,7 +13,7 @@ from ..options import ReadOptions
 from ..regions import strand_or_none
 from ..streams import Text
 from ..table import Table, is_bed_row
-from .record import TableFormat, TextFormat, with_numbered
+from .record import TableFormat, TextFormat
 
 _CYCLES = "amplicon-architect"
 _CLOSED = "0-based-closed"
@@ -36,7 +36,7 @@ def _read_cycles(text: Text, options: ReadOptions) -> Iterator[Entry]:
             elif line.startswith(("Segment", "Cycle=", "Path=")):
                 entry = _walk_entry(number, line, segments, convention)
                 # Cycle numbers start again in each amplicon's file.
-                entry.id, entry.sample = f"{amplicon}_{entry.id}" if named else entry.id, sample
+                entry.id, entry.sample = f"{amplicon}_{entry.id}" if named else entry.id, sample or None
                 yield entry
         except InputError as error:
             raise InputError(f"{text.name}, line {number}: {error}") from None
@@ -67,9 +67,9 @@ def _walk_entry(number: int, line: str, segments: dict[str, Fragment], conventio
 def _feature_table(table: Table, options: ReadOptions) -> Table:
     """The whole file is one feature, and its name says which."""
     match = _FEATURE_FILE.fullmatch(table.file_name)
-    feature = [*match.group(1, 2, 3)] if match else [table.file_name.partition(".bed")[0], "", "ecDNA"]
+    feature = [*match.group(1, 2, 3)] if match else [*[table.file_name.partition(".bed")[0]] * 2, "ecDNA"]
     header = [
-        *(table.header or with_numbered(("chrom", "start", "end"), table.width)),
+        *(table.header or table.with_numbered(("chrom", "start", "end"))),
         "id",
         "sample",
         "Classification",

@@ -8,7 +8,7 @@ from ..columns import Columns
 from ..options import ReadOptions
 from ..rows import Row
 from ..table import Table, is_bed_row
-from .record import TableFormat, with_numbered
+from .record import TableFormat
 
 _BED_NAME = re.compile(r"(I?[UMC]eccDNA\d+)(?:\|seg(\d+)/(\d+))?(?:\|(site\d+/\d+|\w+))?")
 _BED = ("chrom", "start", "end", "name", "score", "strand", "length", "eccdna_type")
@@ -27,7 +27,7 @@ def _bed_table(table: Table) -> Table:
             raise table.error(line, "the fourth column is not a name such as CeccDNA1, as CircleSeeker writes it")
         return [*cells[:3], *match.groups(""), *cells[4:]]
 
-    names = with_numbered(_BED, table.width)
+    names = table.with_numbered(_BED)
     header = [*names[:3], "eccDNA_id", "seg_index", "seg_total", "role", *names[4:]]
     return table.reshaped(header, ((row[0], split(*row)) for row in table.rows))
 
@@ -75,7 +75,7 @@ FORMATS = (
             "eccdnaid regionidx role",
         ),
         is_row=_is_bed_row,
-        roles={"fragment_order": "region_idx"},
+        roles={"order": "region_idx"},
         reshape=_with_first_loci,
         rows="fragments",
         length_tolerance=0.2,

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from ...errors import InputError
 from ..cells import BLANK, is_number, is_sequence, plain, whole_number
 from ..columns import column_key
+from ..fragment_signs import CIRCLE_NAME
 from ..options import ReadOptions
 from ..regions import is_regions, mentions_region, strand_or_none
 from ..rows import Row
@@ -22,12 +23,12 @@ from .record import TableFormat
 _LOCUS = ("chrom", "start", "end")
 _BED12 = ("thickStart", "thickEnd", "itemRgb", "blockCount", "blockSizes", "blockStarts")
 _NUMBER_LIST = re.compile(r"\d+(,\d+)*,?")
-_CIRCLE_NAME = re.compile(r"(c|chim|circ|cycle|ecc?dna|ecc|mol|simple|multi)[a-z]*[_-]?\d+", re.I)
+_MOST_FRAGMENTS = 100  # of a circle whose name may also be a sample's
 
 _GFF = ("chrom", "source", "type", "start", "end", "score", "strand", "phase")
 _ATTRIBUTE = re.compile(r"""\s*([^\s=;]+)(?:=|\s+)("[^"]*"|[^;]*)""")
 
-_WRAP_WIDTHS = (50, 60, 64, 70, 72, 75, 76, 80, 100, 120)
+_WRAP_WIDTHS = (64, 72, 75, 76, *range(50, 121, 10))
 
 
 def _most(values: list[str], test: "re.Pattern[str]") -> bool:
@@ -73,8 +74,9 @@ def _is_fragment_row(cells: list[str]) -> bool:
 
 def _names_circles(table: Table) -> bool:
     """Column 5 might also name a sample or a gene."""
-    names = table.column(4)
-    return len(set(names)) == len(names) or all(map(_CIRCLE_NAME.fullmatch, names))
+    counts = Counter(table.column(4))
+    most = max(counts.values())
+    return most == 1 or (most <= _MOST_FRAGMENTS and all(map(CIRCLE_NAME.fullmatch, counts)))
 
 
 def _fragment_columns(table: Table) -> list[str]:
@@ -184,6 +186,7 @@ FORMATS = (
         convention="1-based",
         suffixes=(".gff", ".gff3"),
         is_row=_is_gff_row,
+        roles={"id": "transcript_id"},
         reshape=_gff_table,
     ),
     TableFormat(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from ..columns import Columns, numbered_name
+from ..columns import Columns
 from ..entry import Entry
 from ..options import NONE, ReadOptions
 from ..streams import Text
@@ -73,13 +73,13 @@ class TableFormat(Format):
         if table.header is not None:
             return table
         names = self.columns if isinstance(self.columns, tuple) else self.columns(table)
-        return replace(table, header=with_numbered(names, table.width), own_names=False)
+        return replace(table, header=table.with_numbered(names), own_names=False)
 
     def declared(self, table: Table) -> list[str]:
         """The columns whose meaning the format knows, so that their values need not be examined."""
         if self.rows is None or table.own_names:
             return [*self.columns] if isinstance(self.columns, tuple) else []
-        return [name for index, name in enumerate(table.header or ()) if name != numbered_name(index)]
+        return [name for index, name in enumerate(table.header or ()) if name != table.numbered_name(index)]
 
     def cuts_from_genome(self, options: ReadOptions) -> bool:
         """Whether to leave a column of sequences unread."""
@@ -94,8 +94,3 @@ class TableFormat(Format):
         if (index := columns.find("id")) is None:
             raise columns.missing("no id column to join the fragments by; name it with --join-by")
         return index
-
-
-def with_numbered(names: Sequence[str], width: int) -> list[str]:
-    """A header of that width. A column with no name is called by its number."""
-    return [(names[index] if index < len(names) else "") or numbered_name(index) for index in range(width)]

@@ -15,7 +15,7 @@ from ..skips import length_problem
 from ..streams import LongLine, Text, line_length
 from ..table import Table
 from ..titles import record_entry, titled_entry
-from .record import TableFormat, TextFormat, with_numbered
+from .record import TableFormat, TextFormat
 
 _KMER_SIZES = range(3, 10)  # GenBank's blocks of ten are not k-mers
 
@@ -174,7 +174,7 @@ def _without_kmers(table: Table, options: ReadOptions) -> Table:
         sequence = "".join(words[:1] + [word[-1] for word in words[1:]])
         return [*cells[:index], sequence, *cells[index + 1 :]]
 
-    header = table.header or with_numbered([*[""] * index, "sequence", "label"], table.width)
+    header = table.header or table.with_numbered([*[""] * index, "sequence", "label"])
     return table.reshaped(header, ((line, merged(line, cells)) for line, cells in table.rows))
 
 

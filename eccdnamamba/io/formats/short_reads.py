@@ -8,7 +8,7 @@ from ..fragment_signs import may_number_circles
 from ..options import ReadOptions
 from ..spare_columns import holds_strands
 from ..table import Table, is_bed_row, is_own_length
-from .record import TableFormat, with_numbered
+from .record import TableFormat
 
 _LOCUS = ("chrom", "start", "end")
 _SUPPORT = ("discordants", "split_reads", "circle_score")
@@ -24,7 +24,9 @@ def _are_counts(cells: list[str]) -> bool:
 def _only_counts(table: Table) -> bool:
     """Numbers alone do not identify a caller: in another layout, they may be circles' ids or strands."""
     columns = [table.column(index) for index in range(3, min(table.width, 5))]
-    repeats = any(len(set(values)) < len(values) and may_number_circles(values, named=False) for values in columns)
+    repeats = any(
+        len(set(values)) < len(values) and may_number_circles(values, 2 if "0" in values else 3) for values in columns
+    )
     return not repeats and not any(map(holds_strands, columns))
 
 
@@ -55,7 +57,7 @@ def _circlehunter_table(table: Table, options: ReadOptions) -> Table:
             raise table.error(line, "the fourth column is not a name such as ecDNA_1_3_2, as Circlehunter writes it")
         return [*cells[:3], *match.groups(), *cells[4:]]
 
-    header = [*_LOCUS, "id", "segment_count", "segment_index", *with_numbered([""] * 4 + [*_HUNTER], table.width)[4:]]
+    header = [*_LOCUS, "id", "segment_count", "segment_index", *table.with_numbered([""] * 4 + [*_HUNTER])[4:]]
     return replace(table.reshaped(header, ((row[0], split(*row)) for row in table.rows)), own_names=False)
 
 
