@@ -21,6 +21,8 @@ _CROWDING = 0.05  # the share of the free bases that pseudo-circles may take bef
 _POOL_DRAWS, _FROM_POOL = 262_144, 1_024
 _POOL_LENGTHS = 1.07  # the longest circle that a pool serves, over the shortest
 _POOL_GC = 0.02  # how far a window's GC content at the pool's length may be from the circle's
+_GC_STEPS = 10_000
+_WORTH_DRAWING = 4  # the similar windows that a round must expect, or else it is left to the pool
 
 
 class _Pool(NamedTuple):
@@ -30,6 +32,13 @@ class _Pool(NamedTuple):
     gc: np.ndarray
     starts: np.ndarray
     room: np.ndarray
+
+    def similar(self, length: int, gc: float | None) -> tuple[int, int]:
+        """The range of starts that could match a circle."""
+        if gc is None:
+            return 0, len(self.gc)
+        reach = max(_POOL_GC, 1.5 / length)
+        return int(self.gc.searchsorted(gc - reach)), int(self.gc.searchsorted(gc + reach))
 
 
 class Chromosome:
@@ -77,16 +86,17 @@ class Chromosome:
 
     def _candidates(self, length: int, gc: float | None, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, ...]]:
         """Rounds of starts, in random order, with the free bases after each."""
-        yield self._draw(length, _DRAWS[0], rng)
         if self._pool is None or not self._pool.length <= length <= self._pool.length * _POOL_LENGTHS + 1:
-            yield self._draw(length, _DRAWS[1], rng)
+            yield from (self._draw(length, count, rng) for count in _DRAWS)
             self._pool = self._new_pool(max(int(length / _POOL_LENGTHS), 1), rng)
-        pool = self._pool
-        reach = max(_POOL_GC, 1.5 / length)
-        first, last = (0, len(pool.gc)) if gc is None else np.searchsorted(pool.gc, (gc - reach, gc + reach))
-        count = last - first
-        chosen = first + (rng.permutation(count) if count <= _FROM_POOL else rng.integers(count, size=_FROM_POOL))
-        yield pool.starts[chosen], pool.room[chosen]
+            first, last = self._pool.similar(length, gc)
+        else:
+            first, last = self._pool.similar(length, gc)
+            if (last - first) * _DRAWS[0] > _WORTH_DRAWING * _POOL_DRAWS:
+                yield self._draw(length, _DRAWS[0], rng)
+        if count := last - first:
+            chosen = first + (rng.permutation(count) if count <= _FROM_POOL else rng.integers(count, size=_FROM_POOL))
+            yield self._pool.starts[chosen], self._pool.room[chosen]
 
     def _draw(self, length: int, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Starts, drawn evenly from the stretches that could hold `length` bases, and the free bases after each."""
@@ -101,9 +111,9 @@ class Chromosome:
     def _new_pool(self, length: int, rng: np.random.Generator) -> _Pool:
         starts, room = self._draw(length, _POOL_DRAWS, rng)
         starts, room = starts[room >= length], room[room >= length]
-        gc = self._gc_count(starts, length) / length
-        order = gc.argsort(kind="stable")
-        return _Pool(length, gc[order], starts[order], room[order])
+        steps = (self._gc_count(starts, length) * _GC_STEPS // length).astype(np.uint16)
+        order = steps.argsort(kind="stable")  # a radix sort, for numbers this small
+        return _Pool(length, steps[order] / _GC_STEPS, starts[order], room[order])
 
     def _list_free_stretches(self) -> None:
         blocks = np.concatenate([self._blocked, np.array(self._taken, np.int64).reshape(-1, 2)])

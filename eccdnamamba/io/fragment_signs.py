@@ -155,10 +155,11 @@ def _refuse_second_locus(spare: SpareColumns, locator: Locator, also: list[int])
     bare = (i for i in among if {i + 1, i + 2} <= set(among) and all(map(_BARE_CHROMOSOME.fullmatch, table.values(i))))
     found += [i for i in bare if is_other_stretch(i + 1, i + 2)]
     if found:
+        name = header[found[0]] if table.own_names else table.numbered_name(found[0])
         raise InputError(
-            f"{table.place}: {header[found[0]] if table.own_names else table.numbered_name(found[0])!r} belongs to a second "
-            "locus, which may be another fragment of the circle; list the fragments in one column, as in "
-            "chr1:101-200,chr2:51-90, or give --join-by none if the first locus is the whole circle"
+            f"{table.place}: {name!r} belongs to a second locus, which may be another fragment of the circle; list the "
+            "fragments in one column, as in chr1:101-200,chr2:51-90, or give --join-by none if the first locus is the "
+            "whole circle"
         )
 
 

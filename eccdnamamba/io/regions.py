@@ -36,6 +36,8 @@ def strand_or_none(cell: str) -> str | None:
 
 def strand(cell: str, in_column: bool = True) -> str:
     if (sign := strand_or_none(cell)) is None:
+        if "\ufffd" in cell:
+            raise InputError("the strand is not UTF-8 text; write + or -, or save the file as UTF-8")
         advice = ", or give --strand-column none if that column is something else" * in_column
         raise InputError(f"the strand {plain(cell)[:30]!r} is not understood; write + or -{advice}")
     return sign

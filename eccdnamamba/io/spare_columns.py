@@ -36,8 +36,8 @@ def _signs(values: list[str]) -> list[set[str]]:
     """Each value's strands, which are none if it is not understood. Values that say "unknown" are left out."""
     signs: list[set[str]] = []
     for value in values:
-        try:
-            signs.append(set(strands(value[:2000])))
+        try:  # Windows' en dash is not UTF-8. It is refused when it is read.
+            signs.append(set(strands("-" if value == "\ufffd" else value[:2000])))
         except InputError:
             signs.append(set())
     return [row for row in signs if row != {NO_STRAND}]

@@ -1,11 +1,13 @@
 """The rules that hold for every table, known or not. In these files a space stands for a tab, and `~` for a space."""
 
 import logging
+from pathlib import Path
 
 import pytest
 from small_genome import GENOME, loci, minus, read, skips
 
 from eccdnamamba.errors import InputError
+from eccdnamamba.io import read_circles
 
 pytestmark = pytest.mark.usefixtures("beside_genome")
 
@@ -64,6 +66,12 @@ def test_values_that_may_mean_something_else_are_strands_only_in_the_strands_col
     assert loci("chr1 100 200 a 0 {}\nchr2 300 450 b 0 {}\n".format(*values)) == TWO
     with pytest.raises(InputError, match="'HPV' may be the strand"):
         read(layout.format("HPV", *values), **ZERO)
+
+
+def test_a_dash_in_a_windows_encoding_is_not_plus():
+    Path("calls.bed").write_bytes("chr1\t100\t200\ta\t\N{EN DASH}\n".encode("cp1252"))
+    with pytest.raises(InputError, match="line 1: the strand is not UTF-8"):
+        list(read_circles("calls.bed", genome="genome.fa"))
 
 
 def test_columns_that_only_resemble_strands_are_left_alone():
