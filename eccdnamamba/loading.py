@@ -105,6 +105,8 @@ def load_model(kind: type[PreTrainedModel], source: StrPath | None, **settings: 
     absent = sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])])
     if body := [key for key in absent if not key.startswith("classifier.")]:
         raise InputError(f"{name}: the weights do not fit this model; {body[0]} is missing or has another shape")
+    if unused := sorted(key for key in report["unexpected_keys"] if not key.startswith(("lm_head.", "classifier."))):
+        raise InputError(f"{name}: the weights do not fit this model; config.json has no place for {unused[0]}")
     if absent:
         raise InputError(f"{name}: this model is not a classifier; train one from it with `eccdnamamba finetune`")
     return model

@@ -96,6 +96,7 @@ def test_coordinates_embed_as_their_sequence_and_long_circles_are_listed(tiny_mo
         ("embed good.fa --model .", "no config.json"),
         ("embed good.fa --model cut", "cut: the model cannot be loaded"),
         ("embed good.fa --model deeper", "weights do not fit"),
+        ("embed good.fa --model shallower", "config.json has no place for"),
         ("embed good.fa --model bert", "not an eccDNAMamba model"),
         ("embed good.fa --device cuda:99", "no such device"),
         ("embed good.fa --device quantum", "not a device"),
@@ -115,6 +116,7 @@ def test_bad_input_gets_one_line_and_keeps_the_earlier_output(
         "plain": {},
         "cut": {},
         "deeper": {"num_hidden_layers": 3},
+        "shallower": {"num_hidden_layers": 1},
         "bert": {"model_type": "bert", "architectures": ["BertModel"]},
     }.items():
         shutil.copytree(tiny_model, name)
