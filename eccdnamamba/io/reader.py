@@ -20,7 +20,7 @@ from .labels import clean_label, label_key, read_label_table
 from .letters import normalise
 from .options import NONE, ReadOptions
 from .skips import Problem, Reason, SkipLog, length_problem
-from .sources import Source, open_sources
+from .sources import Source, open_sources, refuse_overwriting_input
 from .streams import EmptyFileError
 from .tally import Tally
 from .where import conditions
@@ -86,6 +86,7 @@ class _Reader:
                 self.label_table = read_label_table(self.options)
             fullest, barren, footprints = None, [], 0
             for item in open_sources(source, self.options, self.labelled):
+                refuse_overwriting_input(skipped.output, item.path)
                 tally = Tally(item, self.options)
                 try:
                     yield from self._circles(item, tally, skipped)
@@ -155,7 +156,7 @@ class _Reader:
         if "\ufffd" in entry.id or (self.labelled and "\ufffd" in f"{label}{group}"):
             raise InputError("the id or label is not UTF-8 text; save the file as UTF-8 (in Excel, 'CSV UTF-8')")
         sample = group if self.options.groups_by_sample else _sample(entry, source)
-        file = entry.source_file or (source.name if source.path else None)
+        file = entry.source_file or (source.name if source.stem else None)
         return Circle(
             entry.id, entry.sequence, label, entry.fragments, group, sample, file, entry.columns, entry.footprint
         )

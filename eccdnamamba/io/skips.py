@@ -62,6 +62,7 @@ class SkipLog:
     """Collects skipped rows on disk. A clean exit logs their count, and lists them in `<output>.skipped.tsv`."""
 
     def __init__(self, output: StrPath | None = None) -> None:
+        self.output = output
         self.path = None if output is None else Path(f"{Path(output).resolve()}{SKIPPED_SUFFIX}")
         self.reasons: Counter[Reason] = Counter()
         self._first: list[str] = []

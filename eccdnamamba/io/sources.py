@@ -1,6 +1,7 @@
 """What a `source` argument stands for: files, folders, data sets, and sequences or regions in memory."""
 
 import logging
+import os
 import re
 import sys
 from collections import Counter
@@ -65,12 +66,15 @@ def open_sources(source: Any, options: ReadOptions, labelled: bool) -> Iterator[
 
 
 def refuse_overwriting_input(output: StrPath | None, *sources: Any) -> None:
-    """Raise `InputError` if `output` is one of the files in `sources`. Iterators are left unread."""
+    """Raise `InputError` if `output` is one of the files in `sources`. An iterator's are checked as they are read."""
     if output is None or not Path(output).is_file():
         return
     for source in sources:
         if isinstance(source, list | tuple | set):
             refuse_overwriting_input(output, *source)
+        elif isinstance(source, str) and source == "-":
+            if _is_standard_input(Path(output)):
+                raise InputError(f"{output}: this is also standard input; write the output somewhere else")
         elif isinstance(source, str | PathLike) and not _in_memory(source) and (path := Path(source)).exists():
             files = (
                 [file for folder in (path, *class_folders(path)) for file in candidates(folder)]
@@ -79,6 +83,13 @@ def refuse_overwriting_input(output: StrPath | None, *sources: Any) -> None:
             )
             if any(file.samefile(output) for file in files):
                 raise InputError(f"{output}: this is also an input; write the output somewhere else")
+
+
+def _is_standard_input(path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(sys.stdin.fileno()), path.stat())
+    except OSError:  # as in a notebook, whose standard input is no file
+        return False
 
 
 def describe(source: Any) -> str:
@@ -183,11 +194,11 @@ def _file_sources(paths: list[StrPath], options: ReadOptions, labelled: bool) ->
             log.info(f"{path}: every circle in this folder is labelled {label!r}")
     stems = Counter(file_stem(path) for path in dict(files))
     for path, label in files:
-        source = Source(display_name(path), read_file(path, options, labelled))
+        source = Source(display_name(path), read_file(path, options, labelled), path=path)
         if path != "-":
             stem = file_stem(path)
             sample = f"{Path(path).absolute().parent.name}/{stem}" if stems[stem] > 1 else stem
-            source = source._replace(path=path, stem=stem, sample=sample, label=label or stem)
+            source = source._replace(stem=stem, sample=sample, label=label or stem)
         yield source
 
 

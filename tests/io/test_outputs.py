@@ -158,6 +158,14 @@ def test_an_input_is_never_overwritten():
         extract("ACGT", "genome.fa", genome="genome.fa")
     refuse_overwriting_input("genome.fa", "-", "ACGT", "other.fa", lazy := iter(["ACGT"]))
     assert list(lazy) == ["ACGT"]
+    with pytest.raises(InputError, match="also an input"):
+        extract(Path().glob("genome.fa"), "genome.fa", max_length=10**6)
+    with Path("genome.fa").open() as redirected:
+        arguments = [sys.executable, "-m", "eccdnamamba", "extract", "-", "-o", "genome.fa"]
+        assert (
+            "also standard input" in subprocess.run(arguments, stdin=redirected, capture_output=True, text=True).stderr
+        )
+    assert Path("genome.fa").read_text() == f">chr1\n{GENOME}\n"
 
 
 @pytest.mark.parametrize("name", ["o.fa", "o.fasta.gz", "o.tsv", "o.csv.gz", "o.parquet"])
