@@ -9,7 +9,7 @@ def register(commands: "argparse._SubParsersAction") -> None:
     add = add_command(commands, "push", "upload a model to the Hugging Face Hub").add_argument
     add("folder", metavar="DIR", help="the output of pretrain, finetune or convert")
     add("repo_id", metavar="REPO_ID", help="OWNER/NAME")
-    add("--public", action="store_true", help="make a new repo public (default: private)")
+    add("--public", action="store_true", help="make a new repo public, or write to a public one")
 
     add = add_command(commands, "convert", "turn a checkpoint of the paper's authors into one of ours").add_argument
     add("source", metavar="SOURCE", help="a folder or Hub id")

@@ -82,5 +82,5 @@ def _add_training_options(parser: argparse.ArgumentParser, epochs: str, batch_si
     add("--seed", type=int, metavar="N", help="default: 0")
     add("--save-steps", type=int, metavar="N", help="steps between checkpoints (default: five minutes)")
     add("--push-to-hub", metavar="REPO_ID", help="upload the result; the token is checked before training starts")
-    add("--public", action="store_true", help="make a new repo public (default: private)")
+    add("--public", action="store_true", help="make a new repo public, or write to a public one")
     add("--resume", action="store_true", help="fail unless there is a run to resume; one is resumed in any case")

@@ -3,10 +3,11 @@
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, HfApi, get_token
+from huggingface_hub.errors import RepositoryNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
 from ..errors import InputError
@@ -29,8 +30,8 @@ def _talking_to_the_hub(failure: str) -> Iterator[None]:
         raise InputError(f"{failure}: {cause}") from None
 
 
-def check_access(repo_id: str) -> str:
-    """The repo's full id, if the stored token may write there. Nothing is created."""
+def check_access(repo_id: str, public: bool) -> str:
+    """The repo's full id, if the stored token may write there and the repo is no more public than was asked."""
     with _talking_to_the_hub(f"{repo_id}: cannot publish there"):
         validate_repo_id(repo_id)
         if not get_token():
@@ -46,19 +47,23 @@ def check_access(repo_id: str) -> str:
     scoped_out = scopes is not None and not any("repo.write" in scope.get("permissions", []) for scope in scopes)
     if token.get("role") == "read" or scoped_out:
         raise InputError(f"{repo_id}: the Hub token can only read; make one that can write")
-    return f"{owner}/{name}"
+    full_id = f"{owner}/{name}"
+    with _talking_to_the_hub(f"{repo_id}: cannot publish there"), suppress(RepositoryNotFoundError):
+        if not public and not HfApi().model_info(full_id).private:
+            raise InputError(f"{full_id}: this repo is public; give --public to publish there, or name a new repo")
+    return full_id
 
 
 def push(folder: StrPath, repo_id: str, *, public: bool = False) -> str:
     """Upload the weights, tokenizer, code, card and metrics in `folder`, and nothing else. Returns the repo's address.
 
-    A new repo is private unless `public`; an existing one keeps its visibility.
+    A new repo is private unless `public`; an existing one keeps its visibility, and needs `public` if it is public.
     """
     folder = Path(folder)
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
     model, tokenizer = load_as_saved(folder), load_tokenizer(folder)  # so that a broken model is never published
-    repo_id = check_access(repo_id)
+    repo_id = check_access(repo_id, public)
     files: dict[str, Path | bytes] = {name: BUNDLED / name for name in ENDPOINT_FILES}
     files |= {path.name: path for path in model_files(folder)}
     if missing := {"model.safetensors", "modeling_eccdnamamba.py", "tokenization_eccdnamamba.py"} - set(files):

@@ -24,7 +24,7 @@ class Workspace:
     def __init__(self, output: StrPath, base_model: StrPath | None, push_to_hub: str | None, public: bool) -> None:
         require_free(output, base_model)
         self.output, self.public = Path(output), public
-        self.repo_id = push_to_hub and check_access(push_to_hub)
+        self.repo_id = push_to_hub and check_access(push_to_hub, public)
         self.folder = self.output / "checkpoints"
 
     def last_checkpoint(self) -> Path | None:

@@ -81,7 +81,8 @@ class Handler(BaseHTTPRequestHandler):
         path, commit = "/".join(parts[4:]), revision(repo)
         if is_api and parts[2:3] != ["tree"]:
             siblings = [{"rfilename": name} for name in repo["files"]]
-            return self.reply(200, {"id": "/".join(parts[:2]), "sha": commit, "siblings": siblings})
+            about = {"id": "/".join(parts[:2]), "private": bool(repo["private"]), "sha": commit}
+            return self.reply(200, {**about, "siblings": siblings})
         if is_api and not path:
             entries = repo["files"].items()
             return self.reply(200, [{"type": "file", "path": n, "size": len(c), "oid": etag(c)} for n, c in entries])

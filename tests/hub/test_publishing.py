@@ -117,3 +117,15 @@ def test_a_broken_model_is_not_published(hub, tmp_path, tiny_model):
     with pytest.raises(InputError, match="cannot be loaded"):
         eccdnamamba.push(tmp_path / "cut", "lab/x")
     assert not hub.repos
+
+
+def test_a_public_repo_is_written_to_only_when_asked(hub, tmp_path, tiny_model, labelled_table):
+    eccdnamamba.push(tiny_model, "open", public=True)
+    with pytest.raises(InputError, match="lab/open: this repo is public; give --public"):
+        eccdnamamba.push(tiny_model, "open")
+    with pytest.raises(InputError, match="this repo is public"):
+        eccdnamamba.finetune(labelled_table, tmp_path / "tuned", model=tiny_model, push_to_hub="lab/open")
+    assert hub.repos["lab/open"]["commits"] == 1 and not (tmp_path / "tuned").exists()
+    for _ in range(2):
+        eccdnamamba.push(tiny_model, "closed")
+    assert (hub.repos["lab/closed"]["private"], hub.repos["lab/closed"]["commits"]) == (True, 2)
