@@ -8,7 +8,7 @@ from ..errors import InputError
 from .assemblies import named_assembly
 from .columns import Columns
 from .regions import NO_STRAND, is_regions, strands
-from .table import Table
+from .table import GLANCE, Table
 from .topology import is_circular, tells_topology
 
 log = logging.getLogger(__name__)
@@ -49,6 +49,8 @@ def _are_doubtful(values: list[str]) -> bool:
 
 def holds_strands(values: list[str]) -> bool:
     """Whether a column's values, none of them blank, are mostly strands. A column of ones is more likely a count."""
+    if (first := _signs(values[:GLANCE])) and not any(first):
+        return False
     signs = _signs(values)
     if _are_doubtful(values):
         return all(signs) and {"-"} in signs
@@ -79,7 +81,7 @@ class SpareColumns:
     def topology(self, but: list[int | None]) -> list[int]:
         """The columns that may say that a row is not circular. Those with another role may too."""
         keys, values = self.columns.keys, self.table.values
-        found = [i for i, key in enumerate(keys) if i not in but and tells_topology(key, values(i))]
+        found = [i for i, key in enumerate(keys) if i not in but and tells_topology(key, values(i)[:GLANCE])]
         self.take(*(i for i in found if any(is_circular(keys[i], value[:100]) is not None for value in values(i))))
         return found
 

@@ -1,7 +1,7 @@
 """A table as the formats see it: its header, if it has one, and its rows of data."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -15,6 +15,7 @@ from .regions import mentions_region
 from .rows import Row, first_rows
 
 LOOKAHEAD = 1000  # the rows by which a layout is judged
+GLANCE = 100  # enough to see what most rows are like
 
 _CHROMOSOME = re.compile(r"chr(\d\w*|[IVXYZW]+(_\w+)?|MT?|Un\w*)|NC_\d+\.\d+", re.I)
 
@@ -48,9 +49,18 @@ class Table:
     def keys(self) -> set[str]:
         return {column_key(name) for name in self.header or ()}
 
+    @cached_property
+    def _columns(self) -> list[list[str]]:
+        return [[plain(cells[index]) for _, cells in self.head] for index in range(self.width)]
+
+    def most_rows(self, test: Callable[[list[str]], bool]) -> bool:
+        """Whether most of the first rows pass a test of their cells."""
+        sample = self.head[:GLANCE]
+        return 2 * sum(test(filled(cells)) for _, cells in sample) > len(sample)
+
     def column(self, index: int) -> list[str]:
         """A column's cells in the head."""
-        return [plain(cells[index]) for _, cells in self.head]
+        return self._columns[index]
 
     def values(self, index: int) -> list[str]:
         """A column's cells in the head, but for blanks."""

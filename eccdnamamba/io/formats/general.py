@@ -26,7 +26,7 @@ _NUMBER_LIST = re.compile(r"\d+(,\d+)*,?")
 _MOST_FRAGMENTS = 100  # of a circle whose name may also be a sample's
 
 _GFF = ("chrom", "source", "type", "start", "end", "score", "strand", "phase")
-_ATTRIBUTE = re.compile(r"""\s*([^\s=;]+)(?:=|\s+)("[^"]*"|[^;]*)""")
+_ATTRIBUTE = re.compile(r"""(?:^|;)\s*([^\s=;]+)(?:=|\s+)("[^"]*"|[^;]*)""")
 
 _WRAP_WIDTHS = (64, 72, 75, 76, *range(50, 121, 10))
 
@@ -36,7 +36,7 @@ def _most(values: list[str], test: "re.Pattern[str]") -> bool:
 
 
 def _is_bed(table: Table) -> bool:
-    begins_with_locus = 2 * sum(locus_column(cells) == 0 for _, cells in table.head) > len(table.head)
+    begins_with_locus = table.most_rows(lambda cells: locus_column(cells) == 0)
     if table.header is None or "chromstart" in table.keys:
         return table.header is not None or begins_with_locus
     if "seqnames" in table.keys:  # R's GRanges, which counts from 1

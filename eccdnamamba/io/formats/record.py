@@ -8,7 +8,7 @@ from ..columns import Columns
 from ..entry import Entry
 from ..options import NONE, ReadOptions
 from ..streams import Text
-from ..table import Table, filled
+from ..table import Table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +63,7 @@ class TableFormat(Format):
         matches = self.has_header(table.keys) or not (self.headers or self.is_row)
         # A layout that needs reshaping is read by position, also under a header that the user added.
         if not matches and self.is_row and (table.header is None or self.reshape):
-            matches = 2 * sum(self.is_row(filled(cells)) for _, cells in table.head) > len(table.head)
+            matches = table.most_rows(self.is_row)
         return matches and (self.applies is None or self.applies(table))
 
     def prepared(self, table: Table, options: ReadOptions) -> Table:

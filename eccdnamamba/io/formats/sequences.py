@@ -17,6 +17,7 @@ from ..table import Table
 from ..titles import record_entry, titled_entry
 from .record import TableFormat, TextFormat
 
+_LINES_A_PART = 4096
 _KMER_SIZES = range(3, 10)  # GenBank's blocks of ten are not k-mers
 
 
@@ -26,7 +27,7 @@ class _Bases:
     def __init__(self, options: ReadOptions) -> None:
         self.options, self.limit = options, options.length_limit
         self.parts: list[str] = []
-        self.length = 0
+        self.length = self.joined = 0
 
     def add(self, line: str) -> None:
         if isinstance(line, LongLine):
@@ -35,10 +36,13 @@ class _Bases:
             self.length += len(line)
         else:
             self.length += len(line.lstrip("0123456789")) - line.count(" ")
-        if self.length <= self.limit:
-            self.parts.append(line)
-        else:
+        if self.length > self.limit:
             self.parts.clear()
+            return
+        self.parts.append(line)
+        if len(self.parts) - self.joined == _LINES_A_PART:  # short strings take twice their length
+            self.parts[self.joined :] = ["".join(self.parts[self.joined :])]
+            self.joined += 1
 
     def entry(self, line: int, title: str) -> Entry:
         entry = titled_entry(line, title, "".join(self.parts), self.length, self.options)
