@@ -43,8 +43,8 @@ def _signs(values: list[str]) -> list[set[str]]:
     return [row for row in signs if row != {NO_STRAND}]
 
 
-def _are_doubtful(values: list[str]) -> bool:
-    return not any(_signs([value for value in values if not _DOUBTFUL_STRAND.fullmatch(value)]))
+def _certain_strands(values: list[str]) -> list[str]:
+    return [value for value in values if not _DOUBTFUL_STRAND.fullmatch(value) and any(_signs([value]))]
 
 
 def holds_strands(values: list[str]) -> bool:
@@ -52,9 +52,10 @@ def holds_strands(values: list[str]) -> bool:
     if (first := _signs(values[:GLANCE])) and not any(first):
         return False
     signs = _signs(values)
-    if _are_doubtful(values):
-        return all(signs) and {"-"} in signs
-    return 2 * sum(map(bool, signs)) >= len(signs)
+    if certain := _certain_strands(values):
+        is_count = any(value.isdecimal() for value in values)  # with a dash for a missing one
+        return 2 * (len(certain) if is_count else sum(map(bool, signs))) >= len(signs)
+    return all(signs) and {"-"} in signs
 
 
 class SpareColumns:
@@ -111,9 +112,10 @@ class SpareColumns:
         if not found:
             return None
         values = table.values(found[0])
+        certain = set(_certain_strands(values))
         # A dash may also stand for "nothing", unless it is in a BED file's columns.
-        only_dashes = {value for value in values if any(_signs([value]))} == {"-"} and "*" not in values
-        in_doubt = not hinted and (_are_doubtful(values) or (only_dashes and (table.own_names or found[0] > 5)))
+        only_dashes = certain == {"-"} and "*" not in values
+        in_doubt = not hinted and (not certain or (only_dashes and (table.own_names or found[0] > 5)))
         if in_doubt or any(table.column(i) != table.column(found[0]) for i in found[1:]):
             raise InputError(f"{table.place}: {may_be_strand(*(columns.header[i] for i in found))}")
         log.info(f"{table.name}: strands are read from {columns.header[found[0]]!r}; --strand-column chooses another")

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 from small_genome import loci, read, skips
-from support import ROOT
+from support import ROOT, code_blocks
 
 from eccdnamamba.cli import build_parser
 from eccdnamamba.errors import InputError
-from eccdnamamba.io import read_circles
+from eccdnamamba.io import headers, read_circles, tables
 from eccdnamamba.io.columns import USUAL_NAMES, column_key
-from eccdnamamba.io.formats import FORMATS, markdown_table
+from eccdnamamba.io.formats import FORMATS, TABLE_FORMATS, TableFormat, markdown_table
 from eccdnamamba.io.options import NAMED_ROLES
 
 pytestmark = pytest.mark.usefixtures("beside_genome")
@@ -143,3 +143,12 @@ def test_kmers_that_do_not_overlap_are_refused():
     with pytest.raises(InputError, match="line 3: the k-mers do not overlap"):
         read("sequence label\nACG~CGT~GTT 1\nACG~TTT~GTT 0\n")
     assert read("sequence label\nACG~TTT~GTT 0\n")[0].sequence == "ACGTTTGTT"
+
+
+def test_the_documented_record_is_all_that_a_new_caller_needs(monkeypatch):
+    (block,) = code_blocks((ROOT / "docs/formats.md").read_text(), "python")
+    record = eval(block, {"TableFormat": TableFormat})
+    for module in (headers, tables):
+        monkeypatch.setattr(module, "TABLE_FORMATS", [record, *TABLE_FORMATS])
+    content = "molecule chr piece_start piece_end strand\nm chr1 101 200 +\nm chr2 301 450 -\n"
+    assert loci(content) == ["chr1:100-200+ chr2:300-450-"]

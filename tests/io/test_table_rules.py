@@ -77,6 +77,7 @@ def test_a_dash_in_a_windows_encoding_is_not_plus():
 def test_columns_that_only_resemble_strands_are_left_alone():
     content = "chr start end who direction\nchr1 100 200 F up\nchr2 300 450 M down\n"
     assert loci(content, **ZERO) == ["chr1:100-200+", "chr2:300-450+"]
+    assert loci("chr start end n\n" + "chr1 100 200 1\n" * 2 + "chr1 100 200 -\n", **ZERO) == TWO[:1] * 3
     assert loci("chr start end is_reverse\nchr1 100 200 FALSE\nchr2 300 450 TRUE\n", **ZERO) == TWO
 
 
