@@ -12,7 +12,7 @@ from .formats import TABLE_FORMATS
 from .options import ReadOptions
 from .regions import is_regions, mentions_region
 from .rows import Row, Sheet, first_rows
-from .table import LOOKAHEAD, Table, filled, is_bed_row, is_chromosome, is_comment, locus_column
+from .table import LOOKAHEAD, Table, filled, is_bed_row, is_chromosome, is_comment, is_own_length, locus_column
 
 log = logging.getLogger(__name__)
 
@@ -159,6 +159,8 @@ def _without_index(table: Table) -> Table:
     could_be_chromosomes = len(rows) < 3 and firsts[0] != "0"
 
     def has_locus_after(cells: list[str]) -> bool:
+        if len(cells) > 3 and is_own_length([*cells[1:4], cells[0]], 3):  # sorted by length, and not numbered
+            return False
         if not is_bed_row(cells[1:]) or not cells[1].strip().isdecimal():
             return is_bed_row(cells[1:])
         ordered = (whole_number(cells[2]) or 0) <= (whole_number(cells[3]) or 0)

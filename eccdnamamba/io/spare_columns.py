@@ -24,7 +24,7 @@ _ANNOTATION = re.compile(
 _STRAND_NAME = re.compile(r"\b(strand|orient)")
 _DIRECTION_NAME = re.compile(r"\b(ori\b|direction|dir\b|sense|polarity)")
 # These are strands, but just as often something else.
-_DOUBTFUL_STRAND = re.compile(r"[-+]?1(\.0)?|[fr]|for|pos(itive)?|neg(ative)?|[-+]ve|top|bottom", re.I)
+_DOUBTFUL_STRAND = re.compile(r"(([-+]?1(\.0)?|[fr]|for|pos(itive)?|neg(ative)?|[-+]ve|top|bottom)([;,| ]+|$))+", re.I)
 _FORMER = re.compile(r"orig|source|from|lift|old")
 
 
@@ -55,7 +55,7 @@ def holds_strands(values: list[str]) -> bool:
     if certain := _certain_strands(values):
         is_count = any(value.isdecimal() for value in values)  # with a dash for a missing one
         return 2 * (len(certain) if is_count else sum(map(bool, signs))) >= len(signs)
-    return all(signs) and {"-"} in signs
+    return all(signs) and any("-" in row for row in signs)
 
 
 class SpareColumns:

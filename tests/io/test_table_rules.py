@@ -66,6 +66,10 @@ def test_values_that_may_mean_something_else_are_strands_only_in_the_strands_col
     assert loci("chr1 100 200 a 0 {}\nchr2 300 450 b 0 {}\n".format(*values)) == TWO
     with pytest.raises(InputError, match="'HPV' may be the strand"):
         read(layout.format("HPV", *values), **ZERO)
+    plus, other = values
+    lists = f"regions way\nchr1:1-9 {plus}\nchr1:1-9;chr2:1-9 {plus};{plus}\nchr1:1-9 {plus}\nchr2:1-9 {other}\n"
+    with pytest.raises(InputError, match="'way' may be the strand"):
+        read(lists, **ZERO)
 
 
 def test_a_dash_in_a_windows_encoding_is_not_plus():
@@ -325,6 +329,11 @@ def test_a_label_or_a_file_may_be_called_linear():
 def test_a_bed_file_as_people_save_it(content, caplog):
     assert [circle.sequence for circle in read(content)] == [GENOME["chr1"][1100:1200], GENOME["chr2"][13300:13450]]
     assert "Skipped" not in caplog.text
+
+
+def test_rising_lengths_before_a_locus_are_not_row_numbers():
+    with pytest.raises(InputError, match="say how they count"):
+        read("100 chr1 101 200 +\n150 chr2 301 450 -\n")
 
 
 def test_later_rows_cannot_bring_columns_that_go_unread():
