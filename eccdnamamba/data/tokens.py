@@ -9,6 +9,7 @@ from transformers import TokenizersBackend
 
 from ..errors import InputError
 from ..io import Circle, reverse_complement
+from ..io.circle import batched
 from .rotation import canonical_rotation
 
 WINDOW_BASES = 1_000_000
@@ -17,16 +18,7 @@ WINDOW_CIRCLES = 4096
 
 def windows(circles: Iterable[Circle], scale: int = 1) -> Iterator[list[Circle]]:
     """The circles in order, in lists small enough to tokenize at once."""
-    window: list[Circle] = []
-    bases = 0
-    for circle in circles:
-        window.append(circle)
-        bases += len(circle.sequence)
-        if bases >= WINDOW_BASES * scale or len(window) >= WINDOW_CIRCLES * scale:
-            yield window
-            window, bases = [], 0
-    if window:
-        yield window
+    return batched(circles, WINDOW_BASES * scale, WINDOW_CIRCLES * scale)
 
 
 def strands_of(sequences: Sequence[str], stranded: bool, cut: str) -> list[list[str]]:

@@ -1,6 +1,6 @@
 """The one record that every reader yields."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -45,6 +45,20 @@ def reverse_complement(sequence: str) -> str:
 
 def span(fragments: Iterable[Fragment]) -> int:
     return sum([fragment.end - fragment.start for fragment in fragments])
+
+
+def batched(circles: Iterable[Circle], bases: int, count: float = float("inf")) -> Iterator[list[Circle]]:
+    """The circles in order, in lists that end once they hold `bases` bases or `count` circles."""
+    batch: list[Circle] = []
+    held = 0
+    for circle in circles:
+        batch.append(circle)
+        held += len(circle.sequence)
+        if held >= bases or len(batch) >= count:
+            yield batch
+            batch, held = [], 0
+    if batch:
+        yield batch
 
 
 def chromosome_group(fragments: Iterable[Fragment]) -> str:

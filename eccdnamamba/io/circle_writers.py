@@ -3,13 +3,13 @@
 import json
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
 from .atomic import atomic_file
-from .circle import Circle
+from .circle import Circle, batched
 from .columns import column_key
 from .options import ReadOptions, StrPath
 from .regions import format_location
@@ -71,22 +71,11 @@ def _write_as_table(path: StrPath, circles: Iterable[Circle], group: str | None)
         return arranged(cells)
 
     with atomic_file(path) as temporary, tempfile.TemporaryFile("w+", dir=temporary.parent) as spool:
-        spool.writelines(json.dumps([*map(row, window)]) + "\n" for window in _windows(circles))
+        spool.writelines(json.dumps([*map(row, window)]) + "\n" for window in batched(circles, _WINDOW_BASES))
         spool.seek(0)
         header = arranged([*_COLUMNS[:2], group, *_COLUMNS[2:], *_ORIGIN, *others])
         rows = (cells + [None] * (len(header) - len(cells)) for window in spool for cells in json.loads(window))
         return write_table(temporary, header, rows)
-
-
-def _windows(circles: Iterable[Circle]) -> Iterator[list[Circle]]:
-    """Short circles in their dozens, and a long one alone."""
-    window, bases = [], 0
-    for circle in circles:
-        window.append(circle)
-        if (bases := bases + len(circle.sequence)) > _WINDOW_BASES:
-            yield window
-            window, bases = [], 0
-    yield window
 
 
 def _title(circle: Circle, group: str | None) -> str:

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import groupby, islice
 
 from ..errors import InputError
 from .cells import BLANK, plain, whole_number
@@ -23,7 +23,7 @@ def joined(table: Table, name: int, sample: int | None, order: int | None) -> It
     """Each circle's rows. `name`, `sample` and `order` are those columns."""
     seen: set[tuple[str, str, int]] = set()
     for (circle, of_sample), run in neighbours(table.rows, name, sample):
-        rows = [row for _, row in zip(range(_MOST_FRAGMENTS + 1), run, strict=False)]
+        rows = list(islice(run, _MOST_FRAGMENTS + 1))
         line = rows[0][0]
         part = bisect(table.header_repeats, line)
         if circle in BLANK:

@@ -46,6 +46,7 @@ def read_loci(source: Any, genome: Genome, options: ReadOptions) -> Iterator[Fra
     length_column = NONE if options.coordinates else None
     options = replace(options, join_by=NONE, strand_column=NONE, length_column=length_column)
     for item in open_sources(source, options, labelled=False):
+        file_name = PurePath(item.name).name
         try:
             for entry in item.entries:
                 place = f"{item.name}, {item.unit} {entry.line}"
@@ -53,7 +54,7 @@ def read_loci(source: Any, genome: Genome, options: ReadOptions) -> Iterator[Fra
                     raise InputError(f"{place}: the record has no genome coordinates")
                 try:
                     if not options.force:
-                        genome.require_assembly(entry.fragments, entry.assembly, PurePath(item.name).name)
+                        genome.require_assembly(entry.fragments, entry.assembly, file_name)
                 except InputError as error:
                     raise InputError(f"{place}: {error}") from None
                 yield from entry.fragments

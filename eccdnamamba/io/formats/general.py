@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, takewhile
+from itertools import chain, islice, takewhile
 from pathlib import PurePath
 from urllib.parse import unquote
 
 from ...errors import InputError
 from ..cells import BLANK, is_number, is_sequence, plain, whole_number
-from ..columns import column_key
+from ..columns import LOCUS_ROLES, column_key
 from ..fragment_signs import CIRCLE_NAME
 from ..options import ReadOptions
 from ..regions import is_regions, mentions_region, strand_or_none
@@ -20,7 +20,6 @@ from ..table import LOOKAHEAD, Table, filled, is_chromosome, is_own_length, locu
 from ..where import conditions
 from .record import TableFormat
 
-_LOCUS = ("chrom", "start", "end")
 _BED12 = ("thickStart", "thickEnd", "itemRgb", "blockCount", "blockSizes", "blockStarts")
 _NUMBER_LIST = re.compile(r"\d+(,\d+)*,?")
 _MOST_FRAGMENTS = 100  # of a circle whose name may also be a sample's
@@ -59,7 +58,7 @@ def _bed_columns(table: Table) -> list[str]:
     has_strand |= has_name and has_score and not sixth
     if has_name and fourth and all(is_own_length(cells, 3) for _, cells in table.head):
         has_name = False
-    names = [*_LOCUS, "name" * has_name, "score" * (has_name and has_score), "strand" * has_strand]
+    names = [*LOCUS_ROLES, "name" * has_name, "score" * (has_name and has_score), "strand" * has_strand]
     has_blocks = table.width >= 12 and has_strand and all(_most(table.values(i), _NUMBER_LIST) for i in (9, 10, 11))
     if has_blocks:
         counts = zip(table.column(9), table.column(10), strict=True)
@@ -82,8 +81,8 @@ def _names_circles(table: Table) -> bool:
 def _fragment_columns(table: Table) -> list[str]:
     fourth = table.values(3) if table.width > 3 else []
     if table.width > 4 and (not fourth or all(map(is_number, fourth)) or holds_strands(fourth)):
-        return [*_LOCUS, "", "name"]
-    return [*_LOCUS, "name"]
+        return [*LOCUS_ROLES, "", "name"]
+    return [*LOCUS_ROLES, "name"]
 
 
 def _is_gff_row(cells: list[str]) -> bool:
@@ -113,7 +112,7 @@ def _gff_table(table: Table, options: ReadOptions) -> Table:
                 yield line, cells[:8], {name: unquote(value.strip('" ')) for name, value in pairs}
 
     found = features()
-    head = [feature for _, feature in zip(range(LOOKAHEAD), found, strict=False)]
+    head = list(islice(found, LOOKAHEAD))
     names = [*{name: None for *_, attributes in head for name in attributes if column_key(name) not in _GFF}]
 
     def rows() -> Iterator[Row]:
@@ -167,7 +166,7 @@ def _table_columns(table: Table) -> list[str]:
     if at == 0:
         return _bed_columns(table)
     if at is not None:
-        names = [""] * at + [*_LOCUS]
+        names = [""] * at + [*LOCUS_ROLES]
     else:
         at = next((i for i, cell in enumerate(first) if is_regions(cell) or is_sequence(cell)), 0)
         names = [""] * at + ["regions" if is_regions(first[at]) else "sequence"]

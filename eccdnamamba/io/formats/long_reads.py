@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from ...errors import InputError
 from ..cells import BLANK, position, whole_number
+from ..columns import LOCUS_ROLES
 from ..options import ReadOptions
 from ..regions import is_regions
 from ..table import Table, filled, is_bed_row, is_own_length
 from .record import TableFormat
 
-_LOCUS = ("chrom", "start", "end")
 _FLED_SINGLE = (
     *("strand", "sample", "tag", "full_pass_reads", "breakpoint_reads"),
     *("left_p", "right_p", "left_ratio", "right_ratio", "read_ids"),
@@ -85,7 +85,7 @@ FORMATS = (
         "`circ_id`.",
         convention="0-based",
         headers=("start circid fragmentid strand coverage",),
-        columns=(*_LOCUS, "circ_id", "fragment_id", "strand", "coverage", "estimated_proportions"),
+        columns=(*LOCUS_ROLES, "circ_id", "fragment_id", "strand", "coverage", "estimated_proportions"),
         roles={"id": "circ_id"},
         rows="fragments",
     ),
@@ -108,7 +108,7 @@ FORMATS = (
         convention="0-based",
         suffixes=("junction.out",),
         is_row=_is_fled_row,
-        columns=lambda table: _FLED_MULTIPLE if table.width == len(_FLED_MULTIPLE) else (*_LOCUS, *_FLED_SINGLE),
+        columns=lambda table: _FLED_MULTIPLE if table.width == len(_FLED_MULTIPLE) else (*LOCUS_ROLES, *_FLED_SINGLE),
         roles={"id": "junction", "regions": "junction"},
         rows="circles",
         bars_join=True,
@@ -118,7 +118,7 @@ FORMATS = (
         description="NanoCircle's simple circles, by `conf`, `high_conf` or `low_conf` in column 6.",
         convention="0-based",
         is_row=lambda cells: len(cells) == 7 and is_bed_row(cells) and cells[5].strip().endswith("conf"),
-        columns=(*_LOCUS, "length", "reads", "confidence", "soft_clips"),
+        columns=(*LOCUS_ROLES, "length", "reads", "confidence", "soft_clips"),
         rows="circles",
     ),
     TableFormat(

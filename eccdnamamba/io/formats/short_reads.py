@@ -4,13 +4,13 @@ import re
 from dataclasses import replace
 
 from ..cells import BLANK, is_number, numbers, whole_number
+from ..columns import LOCUS_ROLES
 from ..fragment_signs import may_number_circles
 from ..options import ReadOptions
 from ..spare_columns import holds_strands
 from ..table import Table, is_bed_row, is_own_length
 from .record import TableFormat
 
-_LOCUS = ("chrom", "start", "end")
 _SUPPORT = ("discordants", "split_reads", "circle_score")
 _COVERAGE = ("mean_coverage", "coverage_sd", "start_increase", "end_increase", "continuity")
 _HUNTER_NAME = re.compile(r"(ecDNA_\d+)_(\d+)_(\d+)")
@@ -42,7 +42,7 @@ def _is_circle_map_row(cells: list[str]) -> bool:
 
 
 def _circle_map_columns(table: Table) -> tuple[str, ...]:
-    return (*_LOCUS, *(("reads", "split_reads") if table.width == 10 else _SUPPORT), *_COVERAGE)
+    return (*LOCUS_ROLES, *(("reads", "split_reads") if table.width == 10 else _SUPPORT), *_COVERAGE)
 
 
 def _is_circle_finder_row(cells: list[str]) -> bool:
@@ -57,7 +57,7 @@ def _circlehunter_table(table: Table, options: ReadOptions) -> Table:
             raise table.error(line, "the fourth column is not a name such as ecDNA_1_3_2, as Circlehunter writes it")
         return [*cells[:3], *match.groups(), *cells[4:]]
 
-    header = [*_LOCUS, "id", "segment_count", "segment_index", *table.with_numbered([""] * 4 + [*_HUNTER])[4:]]
+    header = [*LOCUS_ROLES, "id", "segment_count", "segment_index", *table.with_numbered([""] * 4 + [*_HUNTER])[4:]]
     return replace(table.reshaped(header, ((row[0], split(*row)) for row in table.rows)), own_names=False)
 
 
@@ -93,7 +93,7 @@ FORMATS = (
             len(cells) == 6 and is_bed_row(cells) and _are_counts(cells[3:]) and is_own_length(cells, 5)
         ),
         applies=_only_counts,
-        columns=(*_LOCUS, "reads", "repeats", "length"),
+        columns=(*LOCUS_ROLES, "reads", "repeats", "length"),
         rows="circles",
     ),
     TableFormat(
@@ -104,7 +104,7 @@ FORMATS = (
         is_row=_is_circle_finder_row,
         applies=_only_counts,
         columns=lambda table: (
-            *_LOCUS,
+            *LOCUS_ROLES,
             *(("plus_reads", "minus_reads", "microhomology") if table.width == 6 else ("reads",)),
         ),
         rows="circles",
