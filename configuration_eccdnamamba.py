@@ -5,6 +5,7 @@ from typing import Any
 from transformers import PreTrainedConfig
 
 FORMAT_VERSION = 1
+CHECKSUM_KEY = "weights_sha256"
 
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 16, "head_dim": 16, "pooling": "mean"},
@@ -55,7 +56,7 @@ class BiMambaConfig(PreTrainedConfig):
             complement. `forward` always reads just the tokens that it is given.
         cut: What `embed` and `predict` assume by default: that a sequence starts at the circle's junction (`known`),
             or anywhere (`unknown`).
-        class_weights: `predict` calls the class with the largest probability times its weight, so that no class is
+        class_weights: `predict` chooses the class with the largest probability times its weight, so that no class is
             neglected. None weighs all alike.
     """
 
@@ -84,6 +85,7 @@ class BiMambaConfig(PreTrainedConfig):
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:
+        kwargs.pop(CHECKSUM_KEY, None)  # it describes the saved weights, and would be wrong after any more training
         super().__post_init__(**kwargs)
         # Saving a model records only its own class, which would leave the other AutoClasses unable to load it.
         self.auto_map = {

@@ -15,10 +15,9 @@ from measure import print_table, seconds
 from peer import Peer
 
 import eccdnamamba
-from eccdnamamba import BiMambaModel
 from eccdnamamba.data.tokens import StrandEncoder
+from eccdnamamba.inference.checkpoint import load_network, load_tokenizer
 from eccdnamamba.layers_eccdnamamba import Mixer, Stack
-from eccdnamamba.loading import load_model, load_tokenizer
 from eccdnamamba.training.steps import Steps
 from eccdnamamba.training.trainer import StepTrainer
 
@@ -43,24 +42,24 @@ def _peer_embed(peer: Peer, circles: Any, output: Path, budget: int | None) -> N
 
 
 def _embed_rows(data: Path, folder: Path) -> Iterator[list[object]]:
-    whole, start, model = data / "dev.tsv.gz", folder / "start.fa", load_model(BiMambaModel, None, topology="wrap")
+    whole, start, model = data / "dev.tsv.gz", folder / "start.fa", load_network(None, topology="wrap").backbone
     # The peer has no ring. It is checked against our `wrap`, and timed against the bundled model as it is.
     peer, wrapped = Peer(model).eval(), folder / "wrap"
     model.save_pretrained(wrapped)
     load_tokenizer(None).save_pretrained(wrapped)
     circles = list(eccdnamamba.read_circles(whole))
     eccdnamamba.extract(circles[:384], start)  # plain batches take the peer many minutes on the whole file
-    ours, theirs, sample = folder / "ours.npz", folder / "theirs.npz", circles[:48]
+    own_file, peer_file, sample = folder / "own_file.npz", folder / "peer_file.npz", circles[:48]
     eccdnamamba.embed(sample)
-    peer.tune(partial(_peer_embed, peer, sample, theirs, 1024))
-    budget = min((512, 1024, 2048, 4096), key=lambda size: seconds(partial(_peer_embed, peer, sample, theirs, size)))
+    peer.tune(partial(_peer_embed, peer, sample, peer_file, 1024))
+    budget = min((512, 1024, 2048, 4096), key=lambda size: seconds(partial(_peer_embed, peer, sample, peer_file, size)))
     for name, source, size in ((f"length-sorted, {budget:,} tokens", whole, budget), ("plain, 32 rows", start, None)):
-        chunk = peer.tune(partial(_peer_embed, peer, sample if size else sample[:16], theirs, size))
-        own = seconds(partial(eccdnamamba.embed, source, ours))
-        taken = seconds(partial(_peer_embed, peer, source, theirs, size))
-        eccdnamamba.embed(source, ours, model=wrapped)
-        vectors = np.load(ours)["embeddings"]
-        np.testing.assert_allclose(vectors, np.load(theirs)["embeddings"], atol=1e-3)
+        chunk = peer.tune(partial(_peer_embed, peer, sample if size else sample[:16], peer_file, size))
+        own = seconds(partial(eccdnamamba.embed, source, own_file))
+        taken = seconds(partial(_peer_embed, peer, source, peer_file, size))
+        eccdnamamba.embed(source, own_file, model=wrapped)
+        vectors = np.load(own_file)["embeddings"]
+        np.testing.assert_allclose(vectors, np.load(peer_file)["embeddings"], atol=1e-3)
         yield [f"{len(vectors):,}", name, f"{own:.1f}", f"{taken:.1f} ({chunk})", f"{taken / own:.1f}"]
 
 

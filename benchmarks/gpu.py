@@ -91,7 +91,7 @@ def labelled(batch: Batch) -> Batch:
     return {**batch, "labels": torch.where((torch.rand(ids.shape) < 0.15) & (ids > 3), ids, -100)}
 
 
-def ours(rows: list[np.ndarray], budget: int) -> list[Batch]:
+def packed(rows: list[np.ndarray], budget: int) -> list[Batch]:
     batches = (pack([rows[index] for index in batch]) for batch in token_batches(rows, budget))
     return [{**labelled(batch), "sparse_prediction": True} for batch in batches]
 
@@ -139,7 +139,7 @@ def throughput(device: torch.device, preset: str, mix: list[int], budget: int) -
         rows = random_rows(lengths)
         for training in (True, False):
             model.train(training)
-            own = timed(partial(run, model, ours(rows, budget), "wrap"), device)
+            own = timed(partial(run, model, packed(rows, budget), "wrap"), device)
             peer = timed(partial(run, model, authors(rows), "linear"), device)
             figures = [f"{sum(lengths) / time:,.0f} ({memory:.1f} GB)" for time, memory in (own, peer)]
             yield [name, "training" if training else "inference", *figures, f"{peer[0] / own[0]:.1f}"]
@@ -147,7 +147,7 @@ def throughput(device: torch.device, preset: str, mix: list[int], budget: int) -
 
 def pretrain_longer(data: Path, steps: int, output: Path) -> None:
     train, dev = data / "train.tsv.gz", data / "dev.tsv.gz"
-    settings = {"dev": dev, "model": ROOT, "learning_rate": 2e-3}
+    settings = {"dev": dev, "model": ROOT, "learning_rate": 2e-3, "force": True}
     # One step at a vanishing rate scores the bundled model on the same hidden tokens.
     before = eccdnamamba.pretrain(train, output, **{**settings, "learning_rate": 1e-30}, max_steps=1)["dev"]["loss"]
     after = eccdnamamba.pretrain(train, output, **settings, max_steps=steps)["dev"]["loss"]

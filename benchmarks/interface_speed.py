@@ -15,7 +15,7 @@ import transformers
 from measure import medians, print_table, seconds
 
 import eccdnamamba
-from eccdnamamba.loading import BUNDLED, quiet
+from eccdnamamba.inference.checkpoint import BUNDLED, quiet
 
 COUNTS = (1, 1_000, 100_000)
 _STEPS = 20
@@ -75,7 +75,7 @@ def _rows(folder: Path) -> Iterator[list[object]]:
 
         return timed
 
-    few = ["--max-steps", _STEPS, "--dev", folder / "1.tsv"]
+    few = ["--force", "--max-steps", _STEPS, "--dev", folder / "1.tsv"]
     works = {
         "`extract`": command("extract", "bed", "out.fa", *genome),
         "`controls`": command("controls", "bed", "out.tsv", *genome),

@@ -7,7 +7,7 @@ from pathlib import Path
 from measure import in_new_process, memory_gb, print_table, seconds
 
 import eccdnamamba
-from eccdnamamba.loading import load_tokenizer
+from eccdnamamba.inference.checkpoint import load_tokenizer
 
 LENGTHS = [50_000, 200_000, 500_000, 1_000_000, 2_000_000, 5_000_000]
 

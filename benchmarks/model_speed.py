@@ -43,8 +43,8 @@ def _floor(model: BiMambaModel, tokens: int, default_blas: bool) -> Callable[[],
     return run
 
 
-def _ratios(ours: float, floors: list[float]) -> list[str]:
-    return [f"{ours / floor:.2f}" for floor in floors]
+def _ratios(own_time: float, floors: list[float]) -> list[str]:
+    return [f"{own_time / floor:.2f}" for floor in floors]
 
 
 @torch.no_grad()
@@ -56,9 +56,9 @@ def _forward_rows() -> Iterator[list[object]]:
             chunk = peer.tune(partial(peer, rows))
             torch.testing.assert_close(model(ids).last_hidden_state, peer(rows), atol=1e-4, rtol=1e-4)
             floors = [_floor(model, ids.numel(), default_blas) for default_blas in (False, True)]
-            ours, theirs, *times = medians(partial(model, ids), partial(peer, rows), *floors, repeats=7)
-            against_peer = [f"{1e3 * theirs:.0f} ({chunk})", f"{theirs / ours:.1f}"]
-            yield [width, "{} x {:,}".format(*shape), f"{1e3 * ours:.0f}", *against_peer, *_ratios(ours, times)]
+            own_time, peer_time, *times = medians(partial(model, ids), partial(peer, rows), *floors, repeats=7)
+            against_peer = [f"{1e3 * peer_time:.0f} ({chunk})", f"{peer_time / own_time:.1f}"]
+            yield [width, "{} x {:,}".format(*shape), f"{1e3 * own_time:.0f}", *against_peer, *_ratios(own_time, times)]
 
 
 def forward() -> None:
@@ -90,10 +90,10 @@ def _backward_rows() -> Iterator[list[object]]:
             model, ids = _build(width, shape)
             peer = Peer(model)
             chunk = peer.tune(partial(_step, peer, ids))
-            ours, theirs = medians(partial(_step, model, ids), partial(_step, peer, ids), repeats=7)
+            own_time, peer_time = medians(partial(_step, model, ids), partial(_step, peer, ids), repeats=7)
             memory = [f"{in_new_process(_step_memory, width, shape, size):.2f}" for size in (None, chunk)]
-            against_peer = [f"{1e3 * theirs:.0f} ({chunk})", f"{theirs / ours:.1f}"]
-            yield [width, "{} x {:,}".format(*shape), f"{1e3 * ours:.0f}", *against_peer, *memory]
+            against_peer = [f"{1e3 * peer_time:.0f} ({chunk})", f"{peer_time / own_time:.1f}"]
+            yield [width, "{} x {:,}".format(*shape), f"{1e3 * own_time:.0f}", *against_peer, *memory]
 
 
 def backward() -> None:
@@ -106,7 +106,10 @@ def _ring_rows() -> Iterator[list[object]]:
         with torch.no_grad():
             forwards = medians(partial(circle, ids), partial(wrapped, ids), repeats=7)
         steps = medians(partial(_step, circle, ids), partial(_step, wrapped, ids), repeats=3)
-        yield ["{} x {:,}".format(*shape), *(f"{ours / theirs:.2f}" for ours, theirs in (forwards, steps))]
+        yield [
+            "{} x {:,}".format(*shape),
+            *(f"{own_time / peer_time:.2f}" for own_time, peer_time in (forwards, steps)),
+        ]
 
 
 def ring() -> None:
@@ -119,8 +122,8 @@ def _paper_rows() -> Iterator[list[object]]:
     for shape in PAPER_SHAPES:
         ids = torch.randint(4, 4096, shape)
         floors = [_floor(model, ids.numel(), default_blas) for default_blas in (False, True)]
-        ours, *times = medians(partial(model, ids), *floors, repeats=2)
-        yield ["{} x {:,}".format(*shape), f"{ours:.1f}", *_ratios(ours, times)]
+        own_time, *times = medians(partial(model, ids), *floors, repeats=2)
+        yield ["{} x {:,}".format(*shape), f"{own_time:.1f}", *_ratios(own_time, times)]
 
 
 def paper() -> None:

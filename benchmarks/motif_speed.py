@@ -8,7 +8,7 @@ from measure import in_new_process, memory_gb, print_table, seconds
 from eccdnamamba import Circle
 from eccdnamamba.analysis.discovery import Discovery, discover
 
-_PRIMARY, _BACKGROUND, _WORDS = 28_000, 29_000, 20
+_FOREGROUND, _BACKGROUND, _WORDS = 28_000, 29_000, 20
 
 
 def _circles(count: int, words: list[str], rng: random.Random) -> list[Circle]:
@@ -27,7 +27,7 @@ def _circles(count: int, words: list[str], rng: random.Random) -> list[Circle]:
 def _row(scale: float) -> list[str]:
     rng, found = random.Random(0), list[Discovery]()
     words = ["".join(rng.choices("ACGT", k=rng.randint(9, 14))) for _ in range(_WORDS)]
-    sets = _circles(round(scale * _PRIMARY), words, rng), _circles(round(scale * _BACKGROUND), [], rng)
+    sets = _circles(round(scale * _FOREGROUND), words, rng), _circles(round(scale * _BACKGROUND), [], rng)
     discover(sets[0][:100], sets[1][:100])  # compiles the kernels
     time = seconds(lambda: found.append(discover(*sets)))
     bases = np.sum([len(circle.sequence) for circles in sets for circle in circles])

@@ -24,8 +24,8 @@ class Peer(nn.Module):
         self.wrap_tokens = model.config.wrap_tokens if model.config.topology == "wrap" else 0
         self.embeddings, self.fusion = copy.deepcopy(model.embeddings), copy.deepcopy(model.fusion)
         self.stacks = nn.ModuleList([Mamba2Model(config), Mamba2Model(config)])
-        for stack, ours in zip(self.stacks, (model.forward_stack, model.backward_stack), strict=True):
-            stack.load_state_dict({**ours.state_dict(), "embeddings.weight": torch.zeros(4, config.hidden_size)})
+        for stack, own in zip(self.stacks, (model.forward_stack, model.backward_stack), strict=True):
+            stack.load_state_dict({**own.state_dict(), "embeddings.weight": torch.zeros(4, config.hidden_size)})
 
     def set_chunk_size(self, size: int) -> None:
         for module in self.modules():

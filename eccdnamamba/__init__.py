@@ -3,6 +3,12 @@
 from importlib import import_module
 from typing import Any
 
+__version__ = "0.6.0"
+
+COMMANDS = (
+    *("embed", "predict", "finetune", "evaluate", "pretrain", "explain", "motifs"),
+    *("extract", "controls", "push", "convert", "demo"),
+)
 _MODULES = {
     "BiMambaConfig": "configuration_eccdnamamba",
     "BiMambaModel": "modeling_eccdnamamba",
@@ -12,18 +18,9 @@ _MODULES = {
     "Circle": "io",
     "InputError": "errors",
     "read_circles": "io",
-    "extract": "io.extraction",
-    "controls": "data.pseudo_circles",
-    "embed": "inference",
-    "predict": "inference",
-    "pretrain": "training.pretraining",
-    "finetune": "training.finetuning",
-    "evaluate": "training.evaluation",
-    "explain": "analysis.explanation",
-    "motifs": "analysis.motif_analysis",
-    "push": "hub.publishing",
-    "convert": "hub.conversion",
-    "demo": "hub.demo_app",
+    "load": "inference.loading",
+    "LoadedModel": "inference.model",
+    **{name: f"commands.{name}" for name in COMMANDS},
 }
 __all__ = list(_MODULES)
 
@@ -35,4 +32,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]

@@ -46,7 +46,9 @@ def tiny_model(tmp_path_factory, labelled_table):
     import eccdnamamba
 
     folder = tmp_path_factory.mktemp("tiny") / "model"
-    eccdnamamba.pretrain(labelled_table, folder, preset="tiny", vocab_size=64, max_steps=4, batch_size=16)
+    eccdnamamba.pretrain(
+        labelled_table, folder, preset="tiny", topology="ring", vocab_size=64, max_steps=4, batch_size=16
+    )
     return folder
 
 

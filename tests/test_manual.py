@@ -39,6 +39,7 @@ def workplace(tmp_path, monkeypatch, labelled_table):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_the_readmes_commands_run(workplace):
     assert [main(arguments) for arguments in commands(README)] == [0, 0, 0, 0]
     assert (workplace / "embeddings.npz").exists()
@@ -46,6 +47,7 @@ def test_the_readmes_commands_run(workplace):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/embedding.md", "docs/architecture.md", "docs/explaining.md"])
+@pytest.mark.slow
 def test_python_blocks_run(workplace, page, tiny_classifier):
     shutil.copytree(tiny_classifier, workplace / "classifier")
     blocks, names = code_blocks((ROOT / page).read_text(), "python"), {}

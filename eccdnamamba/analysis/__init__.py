@@ -1,1 +1,1 @@
-"""Attributions, motifs, plots and reports."""
+"""Motif discovery, and the factors that match the motifs."""

@@ -46,8 +46,8 @@ class _Part:
         known = bases.sum(1).clip(1)
         self.composition = (bases.sum(0) + bases.sum(0)[::-1] + 1) / (2 * bases.sum() + 4)
         covariates = np.column_stack([np.log(known), *([bases[:, 1:3].sum(1) / known] if match_gc else [])])
-        primary = np.array([circle.label == "primary" for circle in circles])
-        self.comparison = Comparison(primary, stratify(covariates, primary))
+        foreground = np.array([circle.label == "foreground" for circle in circles])
+        self.comparison = Comparison(foreground, stratify(covariates, foreground))
         self.words = np.zeros(len(self.codes), np.uint16)
         close_circles(self.codes, self.words, self.starts, self.lengths)
 
@@ -70,7 +70,7 @@ class Discovery:
 
 
 def discover(
-    primary: Sequence[Circle],
+    foreground: Sequence[Circle],
     background: Sequence[Circle],
     *,
     match_gc: bool = True,
@@ -78,13 +78,13 @@ def discover(
     max_motifs: int = 50,
     seed: int = 0,
 ) -> Discovery:
-    """The motifs enriched in `primary` with a held-out E-value of at most `threshold`, best first."""
-    train, held_out = _split(primary, background, match_gc, seed)
+    """The motifs enriched in `foreground` with a held-out E-value of at most `threshold`, best first."""
+    train, held_out = _split(foreground, background, match_gc, seed)
     comparable = train.comparison.comparable + held_out.comparison.comparable
     if comparable < LEAST_CIRCLES:
         advice = " and GC content; to compare them in spite of GC, add --no-match-gc" if match_gc else ""
-        raise InputError(f"the two sets have almost no circles of like length{advice}")
-    ours = np.r_[train.comparison.primary, held_out.comparison.primary]
+        raise InputError(f"the two sets have almost no circles of similar length{advice}")
+    in_foreground = np.r_[train.comparison.foreground, held_out.comparison.foreground]
     # The two sets then weigh the same in each stratum. Unweighted, a motif would look commoner in the longer set.
     weights = np.abs(np.r_[train.comparison.residuals, held_out.comparison.residuals])
     found: list[tuple[float, Motif]] = []
@@ -93,8 +93,11 @@ def discover(
         tables = _tables(pattern.matrix, train.composition)
         hits = [part.erase(tables, pattern) for part in (train, held_out)]
         log_p, hit = held_out.comparison.log_p(hits[1]), np.concatenate(hits)
-        evidence = {"circles": int(hit[ours].sum()), "share": np.average(hit[ours], weights=weights[ours])}
-        evidence["background_share"] = np.average(hit[~ours], weights=weights[~ours])
+        evidence = {
+            "circles": int(hit[in_foreground].sum()),
+            "share": np.average(hit[in_foreground], weights=weights[in_foreground]),
+        }
+        evidence["background_share"] = np.average(hit[~in_foreground], weights=weights[~in_foreground])
         evidence["odds_ratio"] = held_out.comparison.odds_ratio(hits[1])
         found.append((log_p, Motif("", pattern.matrix, evidence=evidence)))
         significant = math.exp(log_p) * (len(found) + _PATIENCE) <= threshold
@@ -105,9 +108,9 @@ def discover(
     return Discovery(motifs[:max_motifs], len(found), comparable)
 
 
-def _split(primary: Sequence[Circle], background: Sequence[Circle], match_gc: bool, seed: int) -> list[_Part]:
+def _split(foreground: Sequence[Circle], background: Sequence[Circle], match_gc: bool, seed: int) -> list[_Part]:
     """Copies and overlapping loci stay on one side, or a locus that recurs in one set would pass for a motif."""
-    sets = {"primary": primary, "background": background}
+    sets = {"foreground": foreground, "background": background}
     circles = [Circle(c.id, c.sequence, name, c.fragments) for name, members in sets.items() for c in members]
     # Shuffled, or ties in the covariates would sort the sets into different strata.
     circles = [circles[index] for index in np.random.default_rng(seed).permutation(len(circles))]
@@ -141,7 +144,7 @@ def _seeds(train: _Part, count: int) -> list[np.ndarray]:
 def _measure(train: _Part, matrix: np.ndarray) -> Pattern:
     scores, places, flipped = train.sites(_tables(matrix, train.composition))
     z, threshold = train.comparison.best_threshold(scores)
-    chosen = (scores >= threshold) & train.comparison.primary
+    chosen = (scores >= threshold) & train.comparison.foreground
     flank = MAX_WIDTH // 2
     around = (places[chosen, None] + np.arange(-flank, len(matrix) + flank)) % train.lengths[chosen, None]
     bases = train.codes[train.starts[chosen, None] + around]
@@ -152,13 +155,13 @@ def _measure(train: _Part, matrix: np.ndarray) -> Pattern:
 def _refined(train: _Part, pattern: Pattern) -> Pattern:
     """The matrix of a pattern's sites, widened or narrowed to the columns that hold information."""
     sites = pattern.counts.sum(1, keepdims=True)
-    chances = (pattern.counts + 2 * train.composition) / (sites + 2)
+    probabilities = (pattern.counts + 2 * train.composition) / (sites + 2)
     # n random bases seem to hold 2.2 / n bits. Charging for twice that keeps a few sites from being learned by heart.
-    worth = (chances * np.log2(chances / train.composition)).sum(1) - _COLUMN_BITS - 4.4 / (sites[:, 0] + 2)
+    worth = (probabilities * np.log2(probabilities / train.composition)).sum(1) - _COLUMN_BITS - 4.4 / (sites[:, 0] + 2)
     totals = np.r_[0, worth.cumsum()]
     spans = [(i, i + width) for width in range(_MIN_WIDTH, MAX_WIDTH + 1) for i in range(len(totals) - width)]
     start, end = max(spans, key=lambda span: totals[span[1]] - totals[span[0]])
-    return _measure(train, chances[start:end])
+    return _measure(train, probabilities[start:end])
 
 
 def _best_pattern(train: _Part) -> Pattern | None:

@@ -1,4 +1,4 @@
-"""Whether sites are commoner in one set than in another, comparing only circles of like length and GC content."""
+"""Whether sites are commoner in one set than in another, comparing only circles of similar length and GC content."""
 
 from dataclasses import dataclass
 
@@ -12,16 +12,16 @@ _MOST_IN_STRATUM = 16
 _MOST_IMBALANCE = 2.0  # between the sets in a stratum, in standard errors of a covariate's mean
 
 
-def stratify(covariates: np.ndarray, primary: np.ndarray) -> np.ndarray:
+def stratify(covariates: np.ndarray, foreground: np.ndarray) -> np.ndarray:
     """Each circle's stratum: a small group, close in each covariate, within which the two sets do not differ in any.
 
     Groups are halved at the median of whichever covariate is the more spread, or the more unequal between the sets.
     """
     scaled = covariates / covariates.std(0).clip(1e-9)
-    strata, count, pending = np.zeros(len(primary), np.int64), 0, [np.arange(len(primary))]
+    strata, count, pending = np.zeros(len(foreground), np.int64), 0, [np.arange(len(foreground))]
     while pending:
         members = pending.pop()
-        values, residual = scaled[members], primary[members] - primary[members].mean()
+        values, residual = scaled[members], foreground[members] - foreground[members].mean()
         spread = values.std(0)
         imbalance = np.abs(residual @ values) / (spread * np.sqrt(residual @ residual)).clip(1e-6)
         unequal = imbalance.max() > _MOST_IMBALANCE
@@ -37,13 +37,13 @@ def stratify(covariates: np.ndarray, primary: np.ndarray) -> np.ndarray:
 class Comparison:
     """Circles of two sets, by stratum."""
 
-    primary: np.ndarray
+    foreground: np.ndarray
     strata: np.ndarray
 
     def __post_init__(self) -> None:
         self.sizes = np.bincount(self.strata)
-        self.shares = np.bincount(self.strata, self.primary) / self.sizes
-        self.residuals = self.primary - self.shares[self.strata]
+        self.shares = np.bincount(self.strata, self.foreground) / self.sizes
+        self.residuals = self.foreground - self.shares[self.strata]
 
     @property
     def comparable(self) -> int:
@@ -57,7 +57,9 @@ class Comparison:
 
     def odds_ratio(self, hit: np.ndarray) -> float:
         """Mantel and Haenszel's, with half a circle added to each side."""
-        (d, b), (c, a) = ([np.bincount(self.strata, (self.primary == p) & (hit == h)) for h in (0, 1)] for p in (0, 1))
+        (d, b), (c, a) = (
+            [np.bincount(self.strata, (self.foreground == p) & (hit == h)) for h in (0, 1)] for p in (0, 1)
+        )
         return float(((a * d / self.sizes).sum() + 0.5) / ((b * c / self.sizes).sum() + 0.5))
 
     def log_p(self, hit: np.ndarray) -> float:
@@ -66,9 +68,9 @@ class Comparison:
         A saddlepoint approximation stays close to the exact tail even for a few hits, and takes linear time.
         """
         size, k = self.sizes[:, None], np.arange(self.sizes.max() + 1)
-        ours, hits = (np.bincount(self.strata, values)[:, None] for values in (self.primary, hit))
-        log_pmf = _log_choose(ours, k) + _log_choose(size - ours, hits - k) - _log_choose(size, hits)
-        seen = np.count_nonzero(hit & self.primary) - 0.5
+        in_foreground, hits = (np.bincount(self.strata, values)[:, None] for values in (self.foreground, hit))
+        log_pmf = _log_choose(in_foreground, k) + _log_choose(size - in_foreground, hits - k) - _log_choose(size, hits)
+        seen = np.count_nonzero(hit & self.foreground) - 0.5
 
         def mean(tilt: float) -> float:
             return float((softmax(log_pmf + tilt * k, axis=1) @ k).sum())

@@ -17,7 +17,7 @@ MOST_COLUMNS = 100
 
 @dataclass
 class Motif:
-    """`matrix` is (width, 4): the chances of A, C, G and T. `evidence` holds its columns of motifs.tsv."""
+    """`matrix` is (width, 4): the probabilities of A, C, G and T. `evidence` holds its columns of motifs.tsv."""
 
     id: str
     matrix: np.ndarray

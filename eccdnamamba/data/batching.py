@@ -12,13 +12,13 @@ def share(lengths: Sequence[int], rank: int, world_size: int) -> list[int]:
     if world_size == 1:
         return list(range(len(lengths)))
     loads = [(0, process) for process in range(world_size)]
-    mine = []
+    own = []
     for index in sorted(range(len(lengths)), key=lambda i: -lengths[i]):
         load, process = loads[0]
         heapq.heapreplace(loads, (load + lengths[index], process))
         if process == rank:
-            mine.append(index)
-    return sorted(mine)
+            own.append(index)
+    return sorted(own)
 
 
 def token_batches(rows: Sequence[np.ndarray], budget: int, rank: int = 0, world_size: int = 1) -> Iterator[list[int]]:

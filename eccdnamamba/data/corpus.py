@@ -33,15 +33,17 @@ def read_sequences(path: Path) -> Iterable[list[str]]:
         yield batch["sequence"].to_pylist()
 
 
-def write_tokens(path: Path, batches: Iterable[list[str]], encoder: StrandEncoder) -> None:
+def write_tokens(folder: Path, splits: Iterable[str], encoder: StrandEncoder) -> None:
+    """Write `<split>.tokens` from each `<split>.sequences`."""
     schema = pa.schema(dict.fromkeys(_STRANDS[: encoder.strands], pa.list_(pa.int32())))
-    with pa.ipc.new_stream(str(path), schema) as writer:
-        for sequences in batches:
-            writer.write_table(pa.table(encoder(sequences), schema=schema))
+    for split in splits:
+        with pa.ipc.new_stream(str(folder / f"{split}.tokens"), schema) as writer:
+            for sequences in read_sequences(folder / f"{split}.sequences"):
+                writer.write_table(pa.table(encoder(sequences), schema=schema))
 
 
 class Corpus:
-    """The file that `write_tokens` wrote."""
+    """A file that `write_tokens` wrote."""
 
     def __init__(self, path: Path) -> None:
         self.dataset = Dataset.from_file(str(path))

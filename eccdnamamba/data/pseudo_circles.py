@@ -1,84 +1,34 @@
-"""`controls`: each circle beside a stretch of the genome that is like it, but is no known circle."""
+"""Controls: each circle beside a stretch of the genome that is like it, but is no known circle."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
-from ..io import Circle, Fragment, ReadOptions, SkipLog, read_circles, refuse_overwriting_input, reverse_complement
+from ..io import Circle, Fragment, ReadOptions, SkipLog, reverse_complement
 from ..io.circle import chromosome_group
-from ..io.circle_writers import write_circles
-from ..io.genome import WRONG_GENOME, Genome
-from ..io.options import StrPath
+from ..io.genome import WRONG_GENOME, Genome, warn_of_forced_genome
 from ..io.reader import read_loci
 from ..io.skips import Problem, Reason
+from ..options import ControlsOptions
 from .intervals import Coverage
 from .placement import Chromosome
-
-log = logging.getLogger(__name__)
 
 CIRCLE_LABEL, PSEUDO_LABEL = "eccdna", "pseudo"
 _SPARE_CHROMOSOMES = 3  # the longest ones take the controls that do not fit on their circle's own
 
 
-class _LocusKeepingLog(SkipLog):
-    """A circle that is skipped, as for its length, is still a known circle."""
-
-    def __init__(self, output: StrPath | None) -> None:
-        super().__init__(output)
-        self.loci: list[Fragment] = []
-
-    def add(self, file: str, line: int | None, name: str, problem: Problem, loci: Sequence[Fragment] = ()) -> None:
-        super().add(file, line, name, problem)
-        self.loci += loci
-
-
-def controls(
-    source: Any,
-    output: StrPath | None = None,
-    *,
-    genome: StrPath | None = None,
-    match: str = "gc",
-    exclude: Any = None,
-    seed: int = 0,
-    **options: Any,
-) -> list[Circle]:
-    """Return each circle, labelled `eccdna`, followed by its control, labelled `pseudo`; write them to `output`.
-
-    A control has its circle's length and, unless `match` is "length", its GC content. It overlaps no N, no other
-    control, no circle of `source` and nothing in `exclude`. `options` are those of `read_circles`.
-    """
-    if genome is None:
-        raise InputError("controls are cut from the reference; give it with --genome FASTA")
-    if match not in ("gc", "length"):
-        raise InputError(f"--match must be gc or length, not {match!r}")
-    if seed < 0:
-        raise InputError(f"--seed must be zero or more, not {seed}")
-    settings = ReadOptions(genome=genome, **options)
-    refuse_overwriting_input(output, source, exclude, genome)
-    records: list[Circle] = []
-
-    def build(skipped: _LocusKeepingLog) -> Iterator[Circle]:
-        circles = list(read_circles(source, skipped=skipped, genome=genome, **options))
-        with Genome(genome) as reference:
-            known = _known_loci(circles, skipped.loci, exclude, reference, settings)
-            if not settings.force:
-                _check_assembly(circles, reference)
-            places = _place(circles, reference, known, match == "gc", np.random.default_rng(seed))
-            records.extend(_paired(circles, places, reference, skipped, settings))
-        yield from records
-
-    with _LocusKeepingLog(output) as skipped:
-        if output is None:
-            return list(build(skipped))
-        write_circles(output, build(skipped), settings)  # lazily, so that a bad output is refused before the work
-    matched = "length and GC" if match == "gc" else "length"
-    log.info(f"Wrote {len(records) // 2:,} circles and as many pseudo-circles, matched in {matched}, to {output}")
-    return records
+def with_controls(circles: Sequence[Circle], exclude: Any, options: ControlsOptions, skipped: SkipLog) -> list[Circle]:
+    """Each circle, followed by its control. A circle that was `skipped`, as for its length, is still a known one."""
+    assert options.genome is not None
+    with Genome(options.genome) as genome:
+        known = _known_loci(circles, skipped.loci or [], exclude, genome, options)
+        _check_assembly(circles, genome, options.force)
+        places = _place(circles, genome, known, options.match == "gc", np.random.default_rng(options.seed))
+        return _paired(circles, places, genome, skipped, options)
 
 
 def _known_loci(
@@ -99,7 +49,7 @@ def _known_loci(
     return Coverage(locus for locus in loci if locus.start < locus.end)
 
 
-def _check_assembly(circles: Sequence[Circle], genome: Genome) -> None:
+def _check_assembly(circles: Sequence[Circle], genome: Genome, force: bool) -> None:
     """Circles that came with both sequence and coordinates show whether the genome is the right one."""
 
     def is_there(circle: Circle) -> bool:
@@ -112,10 +62,10 @@ def _check_assembly(circles: Sequence[Circle], genome: Genome) -> None:
     located = [circle for circle in circles if circle.fragments]
     sample = located[:: len(located) // 100 + 1]
     if 2 * len(wrong := [circle for circle in sample if not is_there(circle)]) > len(sample):
-        raise InputError(
-            f"{genome.path}: most circles, such as {wrong[0].id!r}, are not at their coordinates in this genome; "
-            f"{WRONG_GENOME}"
-        )
+        sign = f"{genome.path}: most circles, such as {wrong[0].id!r}, are not at their coordinates in this genome"
+        if not force:
+            raise InputError(f"{sign}; {WRONG_GENOME}")
+        warn_of_forced_genome(f"{sign}; {WRONG_GENOME}")
 
 
 def _place(

@@ -8,6 +8,8 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
+from scipy.cluster.hierarchy import DisjointSet
+
 from ..errors import InputError
 from ..io.circle import Circle, Fragment, chromosome_group
 from .allocation import allocate
@@ -112,23 +114,15 @@ def _by_group(identities: Sequence[_Identity]) -> list[list[int]]:
 
 
 def _linked(keys: Iterable[Iterable[Hashable]]) -> list[list[int]]:
-    """Connected components, by union-find: items that share a key are joined."""
-    parent: list[int] = []
-    holder: dict[Hashable, int] = {}
-
-    def root(index: int) -> int:
-        while parent[index] != index:
-            parent[index] = parent[parent[index]]
-            index = parent[index]
-        return index
-
+    """Connected components: items that share a key are joined."""
+    components, holder = DisjointSet(), dict[Hashable, int]()
     for index, own in enumerate(keys):
-        parent.append(index)
+        components.add(index)
         for key in own:
-            parent[root(index)] = root(holder.setdefault(key, index))
+            components.merge(index, holder.setdefault(key, index))
     members = defaultdict(list)
-    for index in range(len(parent)):
-        members[root(index)].append(index)
+    for index in components:
+        members[components[index]].append(index)
     return list(members.values())
 
 

@@ -1,13 +1,13 @@
 """Circles as token ids, on one strand or both."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from copy import copy
+from typing import Self
 
 import numpy as np
 from tokenizers import Tokenizer
 from transformers import TokenizersBackend
 
-from ..errors import InputError
 from ..io import Circle, reverse_complement
 from ..io.circle import batched
 from .rotation import canonical_rotation
@@ -31,24 +31,26 @@ class StrandEncoder:
     """Tokenizes sequences that the reader has already checked, without the offsets and masks that nothing here uses."""
 
     def __init__(self, tokenizer: TokenizersBackend, stranded: bool, cut: str = "known") -> None:
-        if cut not in ("known", "unknown"):
-            raise InputError(f"--cut must be known or unknown, not {cut!r}")
         self.tokenizer, self.stranded, self.cut = tokenizer, stranded, cut
-        self.strands = len(strands_of([], stranded, cut))
+        # A tokenizer remembers, and saves, the truncation and padding of its last call.
+        self.backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        self.backend.no_truncation()
+        self.backend.no_padding()
+
+    @property
+    def strands(self) -> int:
+        return len(strands_of([], self.stranded, self.cut))
+
+    def with_cut(self, cut: str | None) -> Self:
+        encoder = copy(self)
+        encoder.cut = cut or self.cut
+        return encoder
 
     def __call__(self, sequences: Sequence[str]) -> list[list[np.ndarray]]:
         """For each strand, the ids of each sequence."""
         texts = [text for strand in strands_of(sequences, self.stranded, self.cut) for text in strand]
         rows = [np.array(ids, np.int32) for ids in self._ids(texts)]
         return [rows[strand * len(sequences) : (strand + 1) * len(sequences)] for strand in range(self.strands)]
-
-    @cached_property
-    def backend(self) -> Tokenizer:
-        # A tokenizer remembers, and saves, the truncation and padding of its last call.
-        backend = Tokenizer.from_str(self.tokenizer.backend_tokenizer.to_str())
-        backend.no_truncation()
-        backend.no_padding()
-        return backend
 
     def _ids(self, texts: list[str]) -> Iterable[list[int]]:
         return (row.ids for row in self.backend.encode_batch_fast(texts))

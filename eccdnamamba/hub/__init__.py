@@ -1,1 +1,1 @@
-"""Model cards, publishing, the demo app, and conversion of the authors' checkpoints."""
+"""Saving and publishing models, Spaces, and conversion of the authors' checkpoints."""

@@ -1,7 +1,6 @@
-"""`convert`: the authors' checkpoints in this format. Only tensors and JSON are read; none of their code runs."""
+"""The authors' checkpoints in this format. Only tensors and JSON are read; none of their code runs."""
 
 import json
-import logging
 import re
 from typing import Any
 
@@ -11,14 +10,9 @@ from tokenizers import Tokenizer
 
 from ..configuration_eccdnamamba import PRESETS, BiMambaConfig
 from ..errors import InputError
-from ..io.options import StrPath
-from ..loading import model_file, reading
+from ..inference.checkpoint import model_file, reading
 from ..modeling_eccdnamamba import BiMambaForMaskedLM, BiMambaForSequenceClassification
 from ..tokenization_eccdnamamba import SPECIAL_TOKENS, EccDNATokenizer
-from .card import hub_id
-from .saving import require_free, save_model
-
-log = logging.getLogger(__name__)
 
 Tensors = dict[str, torch.Tensor]
 
@@ -29,26 +23,24 @@ _RENAMED = {
     "mamba_backward.backbone.": "backbone.backward_stack.",
 }
 _NEVER_USED = re.compile(r"mamba_(forward|backward)\.(backbone\.embedding|lm_head)\.weight")
-_ORIGIN = (
+ORIGIN = (
     "The weights and vocabulary are the paper's authors', who publish them as eccDNAMamba/eccDNAMamba-1M and its "
     "classifiers under Apache-2.0. They were converted to this format with their values unchanged."
 )
 
 
-def convert(source: StrPath, output: StrPath, *, tokenizer: StrPath | None = None) -> None:
-    """Convert the authors' masked LM or classifier, from a folder or Hub id. `tokenizer` is for one that has none."""
-    require_free(output, source)
-    name = str(source)
+def converted(name: str, tokenizer_source: str) -> tuple[Any, EccDNATokenizer]:
+    """The authors' masked language model or classifier, from a folder or Hub id, with its tokenizer."""
     with reading(name):
-        theirs = load_file(model_file(name, "model.safetensors"))
+        original = load_file(model_file(name, "model.safetensors"))
         stated = json.loads(model_file(name, "config.json").read_bytes())
     if stated.get("model_type") == BiMambaConfig.model_type:
         raise InputError(f"{name}: this model needs no conversion")
     # A classifier holds the masked LM under `backbone.`.
-    theirs = {key.removeprefix("backbone."): tensor for key, tensor in theirs.items()}
-    theirs = {key: tensor.float() for key, tensor in theirs.items() if not _NEVER_USED.fullmatch(key)}
+    original = {key.removeprefix("backbone."): tensor for key, tensor in original.items()}
+    original = {key: tensor.float() for key, tensor in original.items() if not _NEVER_USED.fullmatch(key)}
     try:
-        config = _config(theirs, stated)
+        config = _config(original, stated)
     except KeyError as error:
         raise InputError(
             f"{name}: the tensor {error.args[0]} is missing; is this one of the authors' models?"
@@ -58,16 +50,15 @@ def convert(source: StrPath, output: StrPath, *, tokenizer: StrPath | None = Non
     classifies = config.problem_type is not None
     with torch.device("meta"):
         model = (BiMambaForSequenceClassification if classifies else BiMambaForMaskedLM)(config)
-    weights = _renamed(theirs, model.state_dict(), name)
+    weights = _renamed(original, model.state_dict(), name)
     if not classifies:
-        weights |= {"lm_head.weight": theirs["token_embedding.weight"], "lm_head.bias": torch.zeros(config.vocab_size)}
+        weights |= {
+            "lm_head.weight": original["token_embedding.weight"],
+            "lm_head.bias": torch.zeros(config.vocab_size),
+        }
     model.load_state_dict(weights, assign=True)
     model.tie_weights()
-    bpe = _tokenizer(str(tokenizer or source), config)
-    save_model(output, model, bpe, {"origin": _ORIGIN, "base_model": hub_id(source)})
-    log.info(
-        f"Wrote a {'classifier' if classifies else 'masked LM'} of {model.num_parameters():,} parameters to {output}"
-    )
+    return model, _tokenizer(tokenizer_source, config)
 
 
 def _config(tensors: Tensors, stated: dict[str, Any]) -> BiMambaConfig:
@@ -105,20 +96,24 @@ def _config(tensors: Tensors, stated: dict[str, Any]) -> BiMambaConfig:
     )
 
 
-def _renamed(theirs: Tensors, expected: Tensors, source: str) -> Tensors:
-    ours = {}
+def _renamed(original: Tensors, expected: Tensors, source: str) -> Tensors:
+    renamed = {}
     for key, like in expected.items():
         if key.startswith("lm_head."):
             continue
         old = next((old + key.removeprefix(new) for old, new in _RENAMED.items() if key.startswith(new)), key)
-        if old not in theirs:
+        if old not in original:
             raise InputError(f"{source}: the tensor {old} is missing")
-        if theirs[old].shape != like.shape:
-            raise InputError(f"{source}: the tensor {old} has shape {list(theirs[old].shape)}, not {list(like.shape)}")
-        ours[old] = key
-    if unknown := theirs.keys() - ours.keys():
-        raise InputError(f"{source}: the tensor {min(unknown)} is unknown, so the result might differ from theirs")
-    return {key: theirs[old] for old, key in ours.items()}
+        if original[old].shape != like.shape:
+            raise InputError(
+                f"{source}: the tensor {old} has shape {list(original[old].shape)}, not {list(like.shape)}"
+            )
+        renamed[old] = key
+    if unknown := original.keys() - renamed.keys():
+        raise InputError(
+            f"{source}: the tensor {min(unknown)} is unknown, so the result might differ from the authors'"
+        )
+    return {key: original[old] for old, key in renamed.items()}
 
 
 def _tokenizer(source: str, config: BiMambaConfig) -> EccDNATokenizer:

@@ -1,22 +1,28 @@
-"""`push`: a model's folder to the Hub, in one commit."""
+"""A model's folder to the Hub, in one commit."""
 
+import hashlib
 import json
 import logging
+import re
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from huggingface_hub import CommitOperationAdd, HfApi, get_token
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ModelInfo, get_token
 from huggingface_hub.errors import RepositoryNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
 from ..errors import InputError
-from ..io.options import StrPath
-from ..loading import BUNDLED, load_as_saved, load_tokenizer, quiet
-from .card import HERE, write_card
-from .saving import ENDPOINT_FILES, model_files
+from ..inference.checkpoint import BUNDLED, load_network, load_tokenizer
+from ..reports.card import HERE
+from .files import ENDPOINT_FILES, RESULT_FILES, model_files
+from .saving import card_of
 
 log = logging.getLogger(__name__)
+
+_CARD_CHECKSUM = re.compile(r"\n<!-- uploaded by eccdnamamba; sha256 \w+ -->\n?")
 
 
 @contextmanager
@@ -30,8 +36,8 @@ def _talking_to_the_hub(failure: str) -> Iterator[None]:
         raise InputError(f"{failure}: {cause}") from None
 
 
-def check_access(repo_id: str, public: bool) -> str:
-    """The repo's full id, if the stored token may write there and the repo is no more public than was asked."""
+def _writable_id(repo_id: str) -> str:
+    """The repo's full id, if the stored token may write there."""
     with _talking_to_the_hub(f"{repo_id}: cannot publish there"):
         validate_repo_id(repo_id)
         if not get_token():
@@ -47,38 +53,69 @@ def check_access(repo_id: str, public: bool) -> str:
     scoped_out = scopes is not None and not any("repo.write" in scope.get("permissions", []) for scope in scopes)
     if token.get("role") == "read" or scoped_out:
         raise InputError(f"{repo_id}: the Hub token can only read; make one that can write")
-    full_id = f"{owner}/{name}"
-    with _talking_to_the_hub(f"{repo_id}: cannot publish there"), suppress(RepositoryNotFoundError):
-        if not public and not HfApi().model_info(full_id).private:
-            raise InputError(f"{full_id}: this repo is public; give --public to publish there, or name a new repo")
+    return f"{owner}/{name}"
+
+
+def _signed(card: str) -> str:
+    """The card with its own checksum in a comment, by which a later push can tell whether it was edited."""
+    text = _CARD_CHECKSUM.sub("", card)
+    return f"{text}\n<!-- uploaded by eccdnamamba; sha256 {hashlib.sha256(text.encode()).hexdigest()} -->\n"
+
+
+def _existing(repo_id: str, public: bool, force: bool, card: str | None) -> ModelInfo | None:
+    """The repo as it is now, if it exists. One that is public, or whose card would be lost, is refused."""
+    api = HfApi()
+    with _talking_to_the_hub(f"{repo_id}: cannot publish there"), tempfile.TemporaryDirectory() as cache:
+        try:
+            repo = api.model_info(repo_id)
+        except RepositoryNotFoundError:
+            return None
+        if not public and not repo.private:
+            raise InputError(f"{repo_id}: this repo is public; give --public to publish there, or name a new repo")
+        if not force and "README.md" in _file_names(repo):
+            there = Path(api.hf_hub_download(repo_id, "README.md", revision=repo.sha, cache_dir=cache)).read_text(
+                "utf-8"
+            )
+            if _signed(there) not in (there, card):
+                raise InputError(
+                    f"{repo_id}: its card was edited on the Hub, or was not uploaded by this version; "
+                    "copy what you want to keep into README.md, and give --force"
+                )
+    return repo
+
+
+def _file_names(repo: ModelInfo | None) -> set[str]:
+    return {file.rfilename for file in repo.siblings or []} if repo else set()
+
+
+def check_access(repo_id: str, public: bool, force: bool) -> str:
+    """The repo's full id, if a new model could be published there."""
+    _existing(full_id := _writable_id(repo_id), public, force, None)
     return full_id
 
 
-def push(folder: StrPath, repo_id: str, *, public: bool = False) -> str:
-    """Upload the weights, tokenizer, code, card and metrics in `folder`, and nothing else. Returns the repo's address.
-
-    A new repo is private unless `public`; an existing one keeps its visibility, and needs `public` if it is public.
-    """
-    folder = Path(folder)
+def publish(folder: Path, repo_id: str, public: bool, force: bool) -> str:
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
-    model, tokenizer = load_as_saved(folder), load_tokenizer(folder)  # so that a broken model is never published
-    repo_id = check_access(repo_id, public)
+    network, tokenizer = load_network(folder), load_tokenizer(folder)  # so that a broken model is never published
     files: dict[str, Path | bytes] = {name: BUNDLED / name for name in ENDPOINT_FILES}
     files |= {path.name: path for path in model_files(folder)}
     if missing := {"model.safetensors", "modeling_eccdnamamba.py", "tokenization_eccdnamamba.py"} - set(files):
         raise InputError(f"{folder}: {min(missing)} is missing; save the model and its tokenizer with save_pretrained")
-    if "README.md" in files:
-        card = (folder / "README.md").read_text(encoding="utf-8")
-    else:
-        with quiet():
-            card = write_card(model, tokenizer, {})
-    files["README.md"] = card.replace(HERE, f"model = {json.dumps(repo_id)}").encode()
-
-    api = HfApi()
+    repo_id = _writable_id(repo_id)
+    card = (folder / "README.md").read_text("utf-8") if "README.md" in files else card_of(network, tokenizer, {})
+    card = _signed(card.replace(HERE, f"model = {json.dumps(repo_id)}"))
+    files["README.md"] = card.encode()
+    repo, api = _existing(repo_id, public, force, card), HfApi()
+    outdated = _file_names(repo).intersection(RESULT_FILES) - files.keys()  # an earlier model's results
     with _talking_to_the_hub(f"{repo_id}: the upload failed, and {folder} is whole; try again with `eccdnamamba push`"):
         address = api.create_repo(repo_id, private=not public, exist_ok=True)
-        operations = [CommitOperationAdd(name, content) for name, content in files.items()]
-        api.create_commit(repo_id, operations, commit_message="Upload the model")
+        operations: list[Any] = [
+            *map(CommitOperationAdd, files, files.values()),
+            *map(CommitOperationDelete, sorted(outdated)),
+        ]
+        api.create_commit(
+            repo_id, operations, commit_message="Upload the model", parent_commit=repo.sha if repo else None
+        )
     log.info(f"Uploaded {len(files)} files to {address}")
     return str(address)

@@ -5,57 +5,61 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from transformers import PreTrainedModel, TokenizersBackend
+import torch
+from transformers import FillMaskPipeline, PreTrainedModel, TextClassificationPipeline, TokenizersBackend
 
-from ..configuration_eccdnamamba import BiMambaConfig
-from ..errors import InputError
-from ..io import atomic_directory
-from ..io.options import StrPath
-from ..loading import BUNDLED, quiet
-from .card import write_card
-
-ENDPOINT_FILES = ("handler.py", "requirements.txt")
-# All that a model's folder is made of. Nothing else in it is replaced, or uploaded.
-MODEL_FILES = (
-    *("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors", "*_eccdnamamba.py"),
-    *("README.md", "metrics.json", "report.html", "baselines.json", *ENDPOINT_FILES),
-)
+from ..configuration_eccdnamamba import CHECKSUM_KEY, BiMambaConfig
+from ..inference.checkpoint import BUNDLED, checksum, quiet
+from ..modeling_eccdnamamba import BiMambaForMaskedLM, BiMambaForSequenceClassification
+from ..reports.card import ALU, external_card, model_card
+from .files import ENDPOINT_FILES
 
 
-def model_files(folder: Path) -> list[Path]:
-    return sorted(path for pattern in MODEL_FILES for path in folder.glob(pattern))
+def save_weights(folder: Path, network: PreTrainedModel, tokenizer: TokenizersBackend) -> None:
+    with quiet():
+        network.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+    config = folder / "config.json"
+    for path in folder.glob("*.safetensors"):
+        shutil.copymode(config, path)  # it is written for its owner alone
+    if network.config.model_type == BiMambaConfig.model_type:  # another config class would carry a stale checksum on
+        stated = json.loads(config.read_bytes()) | {CHECKSUM_KEY: checksum(network)}
+        config.write_text(json.dumps(stated, indent=2, sort_keys=True) + "\n")
 
 
-def require_free(output: StrPath, source: StrPath | None) -> None:
-    """Refuse an output where saving would replace anything but an earlier result."""
-    folder = Path(output)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{output}: the output must be a folder, and this is a file")
-    if folder.resolve() in {Path(source or BUNDLED).resolve(), (BUNDLED / "config.json").resolve().parent}:
-        raise InputError(f"{output}: writing here would replace the bundled or starting model; choose another output")
-    names = [path.name for path in model_files(folder)]
-    if names and not ("metrics.json" in names and {"modeling_eccdnamamba.py", "baselines.json"} & set(names)):
-        raise InputError(f"{output}: writing here would replace {names[0]}; choose another output")
+def save_model(folder: Path, network: PreTrainedModel, tokenizer: TokenizersBackend, run: dict[str, Any]) -> None:
+    """The weights and tokenizer, with the card, metrics and report that `run` gives."""
+    save_weights(folder, network, tokenizer)
+    (folder / "metrics.json").write_text(json.dumps(run, indent=2) + "\n")
+    (folder / "README.md").write_text(card_of(network, tokenizer, run), encoding="utf-8")
+    if "verdict" in run:
+        from ..reports.score_report import write_score_report  # matplotlib is slow to import
+
+        write_score_report(folder / "report.html", run)
+    if network.config.model_type == BiMambaConfig.model_type:
+        for name in ENDPOINT_FILES:
+            shutil.copyfile(BUNDLED / name, folder / name)
 
 
-def save_model(
-    output: StrPath, model: PreTrainedModel, tokenizer: TokenizersBackend, run: dict[str, Any], *others: Path
-) -> None:
-    """`others` are files to keep with the model. What an earlier result had, and this one has not, is removed."""
-    with atomic_directory(output) as staging, quiet():
-        model.save_pretrained(staging)
-        tokenizer.save_pretrained(staging)
-        (staging / "metrics.json").write_text(json.dumps(run, indent=2) + "\n")
-        (staging / "README.md").write_text(write_card(model.eval(), tokenizer, run), encoding="utf-8")
-        if "verdict" in run:
-            from ..analysis.score_report import write_score_report  # matplotlib is slow to import
+def card_of(network: PreTrainedModel, tokenizer: TokenizersBackend, run: dict[str, Any]) -> str:
+    if network.config.model_type != BiMambaConfig.model_type:
+        return external_card(network.config.model_type, run)
+    return model_card(network.config.to_dict(), network.num_parameters(), widget_example(network, tokenizer), run)
 
-            write_score_report(staging / "report.html", run)
-        ours = model.config.model_type == BiMambaConfig.model_type
-        for path in (*others, *(BUNDLED / name for name in ENDPOINT_FILES if ours)):
-            shutil.copyfile(path, staging / path.name)
-        for path in staging.glob("*.safetensors"):
-            shutil.copymode(staging / "config.json", path)  # it is written for its owner alone
-        stale = [path for path in model_files(Path(output)) if not (staging / path.name).exists()]
-    for path in stale:
-        path.unlink()
+
+@torch.no_grad()
+def widget_example(network: PreTrainedModel, tokenizer: TokenizersBackend) -> dict[str, Any] | None:
+    """An input for the model's task, with the output that it gives."""
+    parts = {"model": network.eval(), "tokenizer": tokenizer, "device": network.device}
+    with quiet():
+        if isinstance(network, BiMambaForMaskedLM):
+            spans = tokenizer(ALU, return_offsets_mapping=True).offset_mapping
+            start, end = min(spans[3:-2], key=lambda span: abs(span[1] - span[0] - 5))  # a token of the usual size
+            text = ALU[:start] + tokenizer.mask_token + ALU[end:]
+            results = FillMaskPipeline(**parts)(text, top_k=3)
+        elif isinstance(network, BiMambaForSequenceClassification):
+            results = TextClassificationPipeline(**parts)(text := ALU, top_k=5)
+        else:
+            return None
+    output = [{"label": one.get("token_str", one.get("label")), "score": round(one["score"], 4)} for one in results]
+    return {"example_title": "Alu repeat", "text": text, "output": output}

@@ -1,18 +1,12 @@
 """The demo app as a folder for a Hugging Face Space. It holds the package itself, and any local models."""
 
-import logging
 import shutil
 from importlib.metadata import requires, version
 from pathlib import Path
 
-from ..errors import InputError
-from ..io import atomic_directory
-from ..io.options import StrPath
-from ..loading import BUNDLED
-from .card import hub_id
-from .saving import model_files
-
-log = logging.getLogger(__name__)
+from ..inference.checkpoint import BUNDLED
+from ..inference.model import LoadedModel
+from .saving import save_weights
 
 _README = """---
 title: eccDNAMamba
@@ -34,23 +28,14 @@ demo(model={model!r}, classifier={classifier!r}, host=os.environ.get("GRADIO_SER
 """
 
 
-def write_space(output: StrPath, model: StrPath | None, classifier: StrPath | None) -> None:
-    if any(Path(output).glob("*")):
-        raise InputError(f"{output}: this folder is not empty; choose a new one for the Space")
-    with atomic_directory(output) as folder:
-        shutil.copytree(BUNDLED, folder / "eccdnamamba", ignore=shutil.ignore_patterns("__pycache__", ".*"))
-        sources = {}
-        for role, source in (("model", model), ("classifier", classifier)):
-            sources[role] = hub_id(source)
-            if source is not None and sources[role] is None:
-                sources[role] = role
-                (folder / role).mkdir()
-                for path in model_files(Path(source)):
-                    shutil.copyfile(path, folder / role / path.name)
-        needed = [line for line in requires("eccdnamamba") or [] if "extra ==" not in line]
-        (folder / "requirements.txt").write_text("\n".join(needed) + "\n")
-        (folder / "README.md").write_text(_README.format(gradio=version("gradio")))
-        (folder / "app.py").write_text(_APP.format(**sources))
-    log.info(
-        f"Wrote the Space to {output}; publish it with `hf upload OWNER/NAME {output} --repo-type space --private`"
-    )
+def write_space(folder: Path, model: LoadedModel, classifier: LoadedModel | None) -> None:
+    shutil.copytree(BUNDLED, folder / "eccdnamamba", ignore=shutil.ignore_patterns("__pycache__", ".*"))
+    sources: dict[str, str | None] = {}
+    for role, loaded in (("model", model), ("classifier", classifier)):
+        sources[role] = (loaded.hub_id or role) if loaded else None
+        if loaded and not loaded.hub_id:
+            save_weights(folder / role, loaded.transformers_model, loaded.tokenizer)
+    needed = [line for line in requires("eccdnamamba") or [] if "extra ==" not in line]
+    (folder / "requirements.txt").write_text("\n".join(needed) + "\n")
+    (folder / "README.md").write_text(_README.format(gradio=version("gradio")))
+    (folder / "app.py").write_text(_APP.format(**sources))

@@ -5,17 +5,17 @@ import re
 import tempfile
 from collections.abc import Iterable
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from .atomic import atomic_file
 from .circle import Circle, batched
 from .columns import column_key
 from .options import ReadOptions, StrPath
 from .regions import format_location
 from .writers import TABLE_SUFFIXES, output_suffix, text_output, write_table
 
-_FASTA_SUFFIXES = (".fa", ".fasta", ".fna", ".fa.gz", ".fasta.gz", ".fna.gz")
+CIRCLE_SUFFIXES = (".fa", ".fasta", ".fna", ".fa.gz", ".fasta.gz", ".fna.gz", *TABLE_SUFFIXES)
 _COLUMNS = ("id", "label", "chrom", "start", "end", "strand", "location", "sequence")
 _ORIGIN = ("length", "sample", "source_file", "footprint")
 _OWN_KEYS = frozenset(map(column_key, _COLUMNS + _ORIGIN))
@@ -28,7 +28,7 @@ def write_circles(path: StrPath, circles: Iterable[Circle], options: ReadOptions
     group = options.group_by
     if group is None or options.groups_by_chromosome or column_key(group) in map(column_key, _COLUMNS):
         group = None
-    if output_suffix(path, _FASTA_SUFFIXES + TABLE_SUFFIXES) in TABLE_SUFFIXES:
+    if output_suffix(path, CIRCLE_SUFFIXES) in TABLE_SUFFIXES:
         return _write_as_table(path, circles, group)
     count = 0
     with text_output(path) as handle:
@@ -40,7 +40,7 @@ def write_circles(path: StrPath, circles: Iterable[Circle], options: ReadOptions
 
 @lru_cache(maxsize=64)
 def _written_names(names: tuple[str, ...], group: str | None) -> list[str]:
-    """What to call the caller's columns: nothing if one is the group's, and not what one of ours is called."""
+    """What to call the caller's columns: nothing if one is the group's, and never a standard column's name."""
     written = (f"input_{name}" if column_key(name) in _OWN_KEYS else name for name in names)
     return ["" if group and column_key(name) == column_key(group) else name for name in written]
 
@@ -70,12 +70,12 @@ def _write_as_table(path: StrPath, circles: Iterable[Circle], group: str | None)
             cells += map(values.get, others)
         return arranged(cells)
 
-    with atomic_file(path) as temporary, tempfile.TemporaryFile("w+", dir=temporary.parent) as spool:
+    with tempfile.TemporaryFile("w+", dir=Path(path).parent) as spool:
         spool.writelines(json.dumps([*map(row, window)]) + "\n" for window in batched(circles, _WINDOW_BASES))
         spool.seek(0)
         header = arranged([*_COLUMNS[:2], group, *_COLUMNS[2:], *_ORIGIN, *others])
         rows = (cells + [None] * (len(header) - len(cells)) for window in spool for cells in json.loads(window))
-        return write_table(temporary, header, rows)
+        return write_table(path, header, rows)
 
 
 def _title(circle: Circle, group: str | None) -> str:

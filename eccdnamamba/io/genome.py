@@ -1,5 +1,6 @@
 """The reference genome."""
 
+import logging
 from pathlib import Path
 from typing import Self
 
@@ -10,7 +11,14 @@ from .genome_index import open_indexed
 from .options import StrPath
 from .skips import Problem, Reason
 
+log = logging.getLogger(__name__)
+
 WRONG_GENOME = "give the assembly that the circles were called on with --genome, or --force to go on"
+
+
+def warn_of_forced_genome(refusal: str) -> None:
+    """--force may have been given only to replace an output, so the sign that it overrides is still shown."""
+    log.warning(f"{refusal.rpartition('; ')[0]}; the sequences may be wrong, but --force was given")
 
 
 class Genome:

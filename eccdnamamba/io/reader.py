@@ -15,12 +15,12 @@ from .circle import Circle, Fragment, chromosome_group, span
 from .conventions import CONVENTIONS
 from .entry import Entry
 from .formats import FORMATS
-from .genome import Genome
+from .genome import Genome, warn_of_forced_genome
 from .labels import clean_label, label_key, read_label_table
 from .letters import normalise
 from .options import NONE, ReadOptions
 from .skips import Problem, Reason, SkipLog, length_problem
-from .sources import Source, open_sources, refuse_overwriting_input
+from .sources import Source, open_sources
 from .streams import EmptyFileError
 from .tally import Tally
 from .where import conditions
@@ -38,7 +38,11 @@ def read_circles(
     `options` are the fields of `ReadOptions`. Impossible rows go to `skipped`, or are counted in a warning; other bad
     input raises `InputError`. With `labelled`, every circle must have a label.
     """
-    return _Reader(ReadOptions(**options), labelled).read(source, skipped)
+    return read(source, ReadOptions.checked(options), labelled, skipped)
+
+
+def read(source: Any, options: ReadOptions, labelled: bool = False, skipped: SkipLog | None = None) -> Iterator[Circle]:
+    return _Reader(options, labelled).read(source, skipped)
 
 
 def read_loci(source: Any, genome: Genome, options: ReadOptions) -> Iterator[Fragment]:
@@ -73,6 +77,7 @@ class _Reader:
         self.stack = ExitStack()
         self.spellings: dict[tuple[str, str], str] = {}
         self.label_table: dict[str, tuple[str | None, str | None]] = {}
+        self.forced: set[str] = set()
         self.seen = self.kept = 0
 
     @cached_property
@@ -87,7 +92,6 @@ class _Reader:
                 self.label_table = read_label_table(self.options)
             fullest, barren, footprints = None, [], 0
             for item in open_sources(source, self.options, self.labelled):
-                refuse_overwriting_input(skipped.output, item.path)
                 tally = Tally(item, self.options)
                 try:
                     yield from self._circles(item, tally, skipped)
@@ -113,7 +117,7 @@ class _Reader:
             self.seen += 1
             tally.rows += 1
             entry.id = entry.id or f"circle_{self.seen}"
-            problem = entry.skip_reason(self.options.keep_linear)
+            problem = entry.skip_reason(bool(self.options.keep_linear))
             genome = self.genome if entry.sequence is None and not problem else None
             try:
                 problem = problem or self._fill_sequence(entry, genome, file_name)
@@ -130,8 +134,7 @@ class _Reader:
 
     def _fill_sequence(self, entry: Entry, genome: Genome | None, file_name: str) -> Problem | None:
         if genome:
-            if not self.options.force:
-                genome.require_assembly(entry.fragments, entry.assembly, file_name)
+            self._check_assembly(entry, genome, file_name)
             if problem := genome.check(entry.fragments) or length_problem(span(entry.fragments), self.options):
                 return problem
             entry.sequence = genome.fetch(entry.fragments)
@@ -144,6 +147,16 @@ class _Reader:
             if self.options.without_n:
                 return Problem(Reason.HAS_N)
         return length_problem(len(entry.sequence), self.options) if entry.sequence else Problem(Reason.EMPTY)
+
+    def _check_assembly(self, entry: Entry, genome: Genome, file_name: str) -> None:
+        try:
+            genome.require_assembly(entry.fragments, entry.assembly, file_name)
+        except InputError as error:
+            if not self.options.force:
+                raise
+            if file_name not in self.forced:
+                self.forced.add(file_name)
+                warn_of_forced_genome(f"{file_name or 'input'}: {error}")
 
     def _circle(self, entry: Entry, source: Source) -> Circle:
         assert entry.sequence is not None

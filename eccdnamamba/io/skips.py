@@ -2,20 +2,19 @@
 
 import csv
 import logging
-import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from pathlib import Path
-from typing import IO, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from .circle import Fragment
-from .options import ReadOptions, StrPath
-from .writers import write_table
+from .options import ReadOptions
 
 log = logging.getLogger(__name__)
 
 SKIPPED_SUFFIX = ".skipped.tsv"
+SKIPPED_COLUMNS = ("file", "line", "id", "reason")
 
 
 class Reason(Enum):
@@ -59,51 +58,48 @@ def length_problem(length: int, options: ReadOptions) -> Problem | None:
 
 
 class SkipLog:
-    """Collects skipped rows on disk. A clean exit logs their count, and lists them in `<output>.skipped.tsv`."""
+    """Counts skipped records, and keeps their rows in `folder` if one is given. A clean exit logs the count."""
 
-    def __init__(self, output: StrPath | None = None) -> None:
-        self.output = output
-        self.path = None if output is None else Path(f"{Path(output).resolve()}{SKIPPED_SUFFIX}")
+    def __init__(self, folder: Path | None = None) -> None:
         self.reasons: Counter[Reason] = Counter()
+        self.loci: list[Fragment] | None = None  # set to a list to collect the skipped records' fragments
         self._first: list[str] = []
-        self._spool: IO[str] | None = None
+        self._reported = False
+        self._spool = folder and (folder / "skipped.csv").open("w+", encoding="utf-8", newline="")
 
     @property
     def count(self) -> int:
         return self.reasons.total()
 
     def add(self, file: str, line: int | None, name: str, problem: Problem, loci: Sequence[Fragment] = ()) -> None:
-        """Note one record. Its `loci` are for subclasses."""
         self.reasons[problem.reason] += 1
         if len(self._first) < 3:
             self._first.append(f"{name} ({problem})" if line is None else f"{name} ({file}:{line}, {problem})")
-        if self.path is not None:
-            if self._spool is None:
-                self._spool = tempfile.TemporaryFile("w+", encoding="utf-8", newline="")  # noqa: SIM115
+        if self._spool:
             csv.writer(self._spool).writerow([file, line, name, problem])
+        if self.loci is not None:
+            self.loci += loci
+
+    def rows(self) -> Iterator[list[str]]:
+        if self._spool:
+            self._spool.seek(0)
+            yield from csv.reader(self._spool)
+
+    def report(self, listing: Path | None = None) -> None:
+        if not self.count or self._reported:
+            return
+        self._reported = True
+        where = f"listed in {listing}" if listing else f"first: {'; '.join(self._first)}"
+        counts = ", ".join(f"{count:,} {reason.text}" for reason, count in self.reasons.most_common())
+        log.warning(f"Skipped {self.count:,} record{'s' * (self.count > 1)} ({counts}); {where}")
+        if self.reasons[Reason.NOT_CIRCULAR]:
+            log.info(f"Some records are marked as not circular; {Reason.NOT_CIRCULAR.advice}")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        try:
-            if error is None or error is GeneratorExit:
-                self._report()
-        finally:
-            if self._spool is not None:
-                self._spool.close()
-
-    def _report(self) -> None:
-        if not self.count:
-            if self.path is not None:
-                self.path.unlink(missing_ok=True)
-            return
-        where = f"first: {'; '.join(self._first)}"
-        if self.path is not None and self._spool is not None:
-            self._spool.seek(0)
-            write_table(self.path, ("file", "line", "id", "reason"), csv.reader(self._spool))
-            where = f"listed in {self.path}"
-        counts = ", ".join(f"{count:,} {reason.text}" for reason, count in self.reasons.most_common())
-        log.warning(f"Skipped {self.count:,} record{'s' * (self.count > 1)} ({counts}); {where}")
-        if self.reasons[Reason.NOT_CIRCULAR]:
-            log.info(f"Some records are marked as not circular; {Reason.NOT_CIRCULAR.advice}")
+        if error is None or error is GeneratorExit:
+            self.report()
+        if self._spool:
+            self._spool.close()

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
@@ -65,24 +65,29 @@ def open_sources(source: Any, options: ReadOptions, labelled: bool) -> Iterator[
                 yield from (_table_source(item, options, labelled) for item in items)
 
 
-def refuse_overwriting_input(output: StrPath | None, *sources: Any) -> None:
-    """Raise `InputError` if `output` is one of the files in `sources`. An iterator's are checked as they are read."""
-    if output is None or not Path(output).is_file():
+def refuse_input(source: Any, outputs: Sequence[Path]) -> None:
+    """Raise `InputError` if `source` reads one of the existing files `outputs`. An iterator is left unread."""
+    if not outputs:
         return
-    for source in sources:
-        if isinstance(source, list | tuple | set):
-            refuse_overwriting_input(output, *source)
-        elif isinstance(source, str) and source == "-":
-            if _is_standard_input(Path(output)):
-                raise InputError(f"{output}: this is also standard input; write the output somewhere else")
-        elif isinstance(source, str | PathLike) and not _in_memory(source) and (path := Path(source)).exists():
-            files = (
-                [file for folder in (path, *class_folders(path)) for file in candidates(folder)]
-                if path.is_dir()
-                else [path]
-            )
-            if any(file.samefile(output) for file in files):
+    if isinstance(source, list | tuple | set):
+        for item in source:
+            refuse_input(item, outputs)
+    elif isinstance(source, str) and source == "-":
+        for output in filter(_is_standard_input, outputs):
+            raise InputError(f"{output}: this is also standard input; write the output somewhere else")
+    elif isinstance(source, str | PathLike) and not _in_memory(source) and (path := Path(source)).exists():
+        folders = (path, *class_folders(path)) if path.is_dir() else ()
+        files = [file for folder in folders for file in candidates(folder)] or [path]
+        read = {(status.st_dev, status.st_ino) for status in map(Path.stat, files)}
+        for output in outputs:
+            if ((status := output.stat()).st_dev, status.st_ino) in read:
                 raise InputError(f"{output}: this is also an input; write the output somewhere else")
+
+
+def checked_source(source: Any, outputs: Sequence[Path]) -> Iterator[Any]:
+    for item in _flattened(source):
+        refuse_input(item, outputs)
+        yield item
 
 
 def _is_standard_input(path: Path) -> bool:

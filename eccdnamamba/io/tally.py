@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ..errors import InputError
-from .genome import WRONG_GENOME
+from .genome import WRONG_GENOME, warn_of_forced_genome
 from .options import ReadOptions
 from .skips import Problem, Reason
 from .sources import Source
@@ -28,7 +28,15 @@ class Tally:
         self.first.setdefault(problem.reason, (line, problem))
 
     def refuse_if_misread(self) -> None:
-        excused = _ORDINARY + _SIGNS_OF_ANOTHER_GENOME * self.options.force
+        try:
+            self._check(_ORDINARY)
+        except InputError as error:
+            if not self.options.force:
+                raise
+            self._check(_ORDINARY + _SIGNS_OF_ANOTHER_GENOME)
+            warn_of_forced_genome(str(error))
+
+    def _check(self, excused: tuple[Reason, ...]) -> None:
         suspect = Counter({reason: count for reason, count in self.reasons.items() if reason not in excused})
         fetched = self.rows - self.reasons.total() + self.reasons[Reason.IN_GAP] + self.reasons[Reason.HAS_N]
         if (in_gaps := suspect[Reason.IN_GAP]) > max(_STRAY_ROWS, _STRAY_SHARE * fetched):

@@ -5,33 +5,45 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel
+from transformers import TrainerCallback
 
-_POWER = 3  # a step weighs about as this power of its number, which suits a run of any length
+_POWER = 3  # a step's weight grows about as this power of its number, which suits a run of any length
 
 
-class Averaging(TrainerCallback):
-    """Each average is kept with its parameter's moments in the optimiser, and so in every checkpoint."""
+def _polynomial_decay(average: Tensor, latest: Tensor, steps: Tensor | int) -> Tensor:
+    return average.lerp(latest, (1 + _POWER) / (int(steps) + 1 + _POWER))
+
+
+class WeightAverage(TrainerCallback):
+    def __init__(self, parameters: list[nn.Parameter]) -> None:
+        self.latest = nn.ParameterList(parameters)
+        self.averaged = AveragedModel(self.latest, avg_fn=_polynomial_decay)
+
+    def on_step_end(self, *arguments: Any, **run: Any) -> None:
+        self.averaged.update_parameters(self.latest)
+
+    def tensors(self) -> dict[int, Tensor]:
+        return dict(enumerate(self.averaged.parameters()))
 
     @torch.no_grad()
-    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **run: Any) -> None:
-        for parameter, moments in run["optimizer"].state.items():
-            if "average" not in moments:
-                moments["average"] = parameter.clone()
-            moments["average"].lerp_(parameter, (1 + _POWER) / (state.global_step + _POWER))
+    def restore(self, saved: dict[int, Tensor], steps: int) -> None:
+        """A parameter with no saved average starts from its present value."""
+        self.averaged.n_averaged.fill_(steps)
+        for index, average in self.tensors().items():
+            average.copy_(saved.get(index, self.latest[index]))
 
-
-@contextmanager
-def averaged(optimizer: Any) -> Iterator[None]:
-    """Within the block, each parameter that has an average holds it."""
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Within the block, each parameter holds its average."""
+        self._swap()
+        yield
+        self._swap()
 
     @torch.no_grad()
-    def swap() -> None:
-        for parameter, moments in optimizer.state.items():
-            if "average" in moments:
-                average, moments["average"] = moments["average"], parameter.clone()
-                parameter.copy_(average)
-
-    swap()
-    yield
-    swap()
+    def _swap(self) -> None:
+        for parameter, average in zip(self.latest, self.averaged.parameters(), strict=True):
+            held = parameter.clone()
+            parameter.copy_(average)
+            average.copy_(held)

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from transformers import TokenizersBackend
 from transformers.pytorch_utils import Conv1D
 
-from ..foreign import Foreign, task_loss
+from ..inference.external import ExternalClassifier
+from .objectives.supervised import task_loss
 from .spelling import spelled_embeddings
 
 _PROBE_BATCH, _PROBE_EPOCHS, _PROBE_LEAST_STEPS, _PROBE_EVALUATIONS = 256, 20, 200, 20
@@ -20,7 +21,7 @@ _PROBE_BATCH, _PROBE_EPOCHS, _PROBE_LEAST_STEPS, _PROBE_EVALUATIONS = 256, 20, 2
 
 @contextmanager
 def trainable(network: Any, tokenizer: TokenizersBackend, last_layers: int | None, lora: int | None) -> Iterator[None]:
-    """Within the block, just the chosen parts train. After it, the network is an ordinary one again."""
+    """Within the block, only the chosen parts train. After it, the network is an ordinary one again."""
     if lora:
         with _low_rank(network.base_model, lora):
             yield
@@ -29,7 +30,7 @@ def trainable(network: Any, tokenizer: TokenizersBackend, last_layers: int | Non
         for stack in (network.backbone.forward_stack, network.backbone.backward_stack):
             stack.layers[: len(stack.layers) - last_layers].requires_grad_(False)
         yield
-    elif isinstance(network, Foreign):
+    elif isinstance(network, ExternalClassifier):
         yield
     else:
         with spelled_embeddings(network, tokenizer):

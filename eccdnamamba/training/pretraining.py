@@ -1,7 +1,8 @@
-"""`pretrain`: span-masked language modelling. The defaults are the paper's."""
+"""Pre-training: span-masked language modelling, with optional auxiliary losses."""
 
 import logging
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -9,213 +10,107 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import set_seed
 
-from ..configuration_eccdnamamba import PRESETS, BiMambaConfig
-from ..data.augmentation import Augmenter, token_halves
-from ..data.batching import join, pack, token_batches
-from ..data.corpus import Corpus, read_sequences, write_sequences, write_tokens
-from ..data.folding import Folding
-from ..data.masking import IGNORED, Masker
+from ..configuration_eccdnamamba import BiMambaConfig
+from ..data.corpus import read_sequences, write_tokens
 from ..data.splits import split_circles
-from ..data.structure import Structure, Targets
 from ..data.tokens import StrandEncoder
-from ..errors import InputError, require_positive, require_seed
-from ..hub.card import hub_id
-from ..io import SkipLog, read_circles
-from ..io.options import PRETRAINING_MAX_LENGTH, StrPath, for_model
-from ..loading import load_model, load_tokenizer
+from ..errors import InputError
+from ..inference.checkpoint import load_network, load_tokenizer
+from ..io import Output
 from ..modeling_eccdnamamba import BiMambaForMaskedLM
-from ..runtime import Runtime
+from ..options import PretrainOptions
 from ..tokenization_eccdnamamba import EccDNATokenizer
-from .activations import default_batch_tokens
-from .objectives import MaskedSpans, SpansAndStructure, split_like
+from .objectives import MaskedTokens, MaskedTokensWithAuxiliary, Objective
+from .objectives.folding import Folding
+from .objectives.masked_tokens import masked_token_loss, unigram_log_probabilities
+from .objectives.masking import Masker
+from .objectives.structure import Structure, Targets
+from .run import Run, Splits, Trained
 from .spelling import spelled_embeddings
-from .steps import Rows, Steps, require_dropout
-from .trainer import StepTrainer
-from .workspace import Workspace
+from .trainer import Validation
 
 log = logging.getLogger(__name__)
 
 _DEV_FRACTION, _DEV_CIRCLES = 0.05, 2000
+# Each auxiliary loss, by the option that gives its weight.
+_AUXILIARY: dict[str, type[Targets]] = {"structure": Structure, "folding": Folding}
 
 
-def pretrain(
-    source: Any,
-    output: StrPath,
-    *,
-    dev: Any = None,
-    preset: str | None = None,
-    width: int | None = None,
-    depth: int | None = None,
-    model: StrPath | None = None,
-    tokenizer: StrPath | None = None,
-    vocab_size: int = 4096,
-    topology: str | None = None,
-    spelling: bool = True,
-    stranded: bool = False,
-    rotate: bool = False,
-    bpe_dropout: float = 0.0,
-    mask_rate: float = 0.15,
-    mean_span: float = 3.0,
-    structure: float | None = None,
-    folding: float | None = None,
-    epochs: float = 3,
-    max_steps: int | None = None,
-    batch_size: int = 144,
-    learning_rate: float = 5e-4,
-    max_length: int = PRETRAINING_MAX_LENGTH,
-    seed: int = 0,
-    resume: bool = False,
-    push_to_hub: str | None = None,
-    public: bool = False,
-    save_steps: int | None = None,
-    batch_tokens: int | None = None,
-    device: str | None = None,
-    dtype: str | None = None,
-    **read_options: Any,
-) -> dict[str, Any]:
-    """Train a masked language model, write it to `output` with its tokenizer, and return its metrics.
+class Pretraining(Run):
+    options: PretrainOptions
 
-    It starts from `model`, or else from a new `preset` (`small`) and from `tokenizer` or a newly trained one. Circles
-    over `max_length` bases are left out and listed. With `structure`, the model also learns each circle's hairpins and
-    composition, at that weight beside the masked tokens; with `folding`, its free energy, at that weight. An unfinished
-    run of the same call is resumed.
-    """
-    require_seed(seed)
-    require_positive(epochs=epochs, max_steps=max_steps, batch_size=batch_size, learning_rate=learning_rate)
-    require_positive(save_steps=save_steps, batch_tokens=batch_tokens, mask_rate=mask_rate, width=width, depth=depth)
-    require_positive(structure=structure, folding=folding)
-    require_dropout(bpe_dropout)
-    if mask_rate >= 1 or not 1 <= mean_span < 1e6 or vocab_size < 9:
-        raise InputError("--mask-rate must be under 1, --mean-span at least 1, and --vocab-size at least 9")
-    if model and (preset or width or depth or tokenizer):
-        raise InputError(
-            "--model has its own shape and tokenizer; leave out --preset, --width, --depth and --tokenizer"
-        )
-    if preset not in (None, *PRESETS):
-        raise InputError(f"--preset must be one of {', '.join(PRESETS)}, not {preset!r}")
-    runtime, workspace = Runtime.choose(device, dtype), Workspace(output, model, push_to_hub, public)
-    given = {"topology": topology, "hidden_size": width, "num_hidden_layers": depth, "stranded": stranded}
-    changes = {name: value for name, value in given.items() if value is not None}
-    network = load_model(BiMambaForMaskedLM, model, **changes) if model else None
-    try:
-        config = network.config if network else BiMambaConfig.from_preset(preset or "small", **changes)
-    except ValueError as error:
-        raise InputError(f"there can be no model of this shape: {error}") from None
-    settings = {
-        **{"preset": None if model else preset or "small", **changes, "vocab_size": vocab_size},
-        **{"rotate": rotate, "bpe_dropout": bpe_dropout, "structure": structure, "folding": folding},
-        **{"spelling": spelling, "mask_rate": mask_rate, "mean_span": mean_span, "max_length": max_length},
-        **{"max_steps": max_steps, "batch_size": batch_size, "learning_rate": learning_rate},
-        **{"epochs": None if max_steps else epochs, "seed": seed},
-    }
-    if runtime.is_main:
-        with workspace.preparing(resume) as staging:
-            options = for_model(config.topology, {"max_length": max_length, **read_options})
-            digests = _write_corpus(staging, source, dev, output, seed, options)
-            recipe = {**settings, "data": digests, "model": str(model), "tokenizer": str(tokenizer)}
-            if not workspace.continues(staging, recipe):
-                _tokenize(staging, tokenizer or model, vocab_size, stranded, seed)
-    runtime.wait()
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        options = self.options
+        given = {"topology": options.topology, "hidden_size": options.width, "num_hidden_layers": options.depth}
+        changes = {name: value for name, value in given.items() if value} | {"stranded": options.stranded}
+        self.auxiliary = {kind: weight for name, kind in _AUXILIARY.items() if (weight := getattr(options, name))}
+        self.network = None if options.model is None else load_network(self.start, **changes)
+        if not isinstance(self.network, BiMambaForMaskedLM | None):
+            raise InputError(f"{self.start}: this is not a masked language model, so it cannot be pre-trained further")
+        try:
+            self.config = self.network.config if self.network else BiMambaConfig.from_preset(options.preset, **changes)
+        except ValueError as error:
+            raise InputError(f"there can be no model of this shape: {error}") from None
 
-    bpe = EccDNATokenizer.from_pretrained(workspace.folder / "tokenizer")
-    train, held_out = (Corpus(workspace.folder / f"{name}.tokens") for name in ("train", "dev"))
-    masker = Masker(bpe.mask_token_id, bpe.all_special_ids, len(bpe), mask_rate, mean_span)
-    unigram = unigram_log_probabilities(train.token_counts(len(bpe)), masker)
-    set_seed(seed)
-    if network is None:
-        config.vocab_size = len(bpe)
-        network = BiMambaForMaskedLM(config)
-        network.lm_head.bias.data = torch.from_numpy(unigram - unigram.mean()).float()  # start as the unigram model
-    log.info(f"Training {network.num_parameters():,} parameters on {len(train):,} circles ({train.tokens:,} tokens)")
+    def recipe(self) -> dict[str, Any]:
+        return {**super().recipe(), "tokenizer": str(self.options.tokenizer)}
 
-    budget = batch_tokens or default_batch_tokens(network, runtime)
-    augment = Augmenter(token_halves(bpe), bpe_dropout, rotate) if bpe_dropout or rotate else None
-    tokens, circular = bpe.convert_ids_to_tokens(list(range(len(bpe)))), config.topology != "linear"
-    wanted: list[tuple[type[Targets], float | None]] = [(Structure, structure), (Folding, folding)]
-    lessons = {kind(tokens, bpe.cls_token_id, bpe.mask_token_id, circular): weight for kind, weight in wanted if weight}
-    objective = SpansAndStructure(masker, lessons, train) if lessons else MaskedSpans(masker)
-    steps = Steps(train, objective, runtime, batch_size, budget, seed, epochs, max_steps, augment)
-    score = partial(masked_token_loss, network, held_out.strand(0), bpe, unigram, runtime)
-    spelled = spelled_embeddings(network, bpe, new=not model, longest_kmer=4 if lessons else 3)  # 4-mers show stems
-    with spelled if spelling else nullcontext(), objective.teaching(network):
-        history = StepTrainer(
-            network,
-            steps,
-            workspace,
-            learning_rate=learning_rate,
-            score=score,
-            dev_circles=len(held_out),
-            save_steps=save_steps,
-        ).run()
-    settings["vocab_size"] = len(bpe)
-    sizes = {"train": len(train), "dev": len(held_out)}
-    metrics = {
-        "dev": history[-1],
-        "circles": sizes,
-        "base_model": hub_id(model),
-        "settings": settings,
-        "history": history,
-    }
-    runtime.wait()
-    if runtime.is_main:
-        workspace.finish(network, bpe, metrics)
-        loss, baseline = history[-1]["loss"], history[-1]["unigram_loss"]
-        log.info(f"Wrote the model to {output}; dev loss {loss:.3f} nats a token, against {baseline:.3f} for unigrams")
-        workspace.publish()
-    return metrics
+    def read_splits(self, output: Output) -> Splits:
+        read = partial(output.read, options=self.options.for_model(self.config))
+        if self.options.dev is not None:
+            return {"train": read(self.options.source), "dev": read(self.options.dev)}
+        circles = list(read(self.options.source))
+        fraction = min(_DEV_FRACTION, _DEV_CIRCLES / len(circles))
+        return {
+            **split_circles(circles, {"train": 1 - fraction, "dev": fraction}, seed=self.options.seed, stratify=False)
+        }
 
-
-def _write_corpus(
-    folder: Path, source: Any, dev: Any, output: StrPath, seed: int, options: dict[str, Any]
-) -> list[str]:
-    with SkipLog(output) as skipped:
-        splits: dict[str, Any] = {"train": read_circles(source, skipped=skipped, **options)}
-        if dev is None:
-            circles = list(splits["train"])
-            fraction = min(_DEV_FRACTION, _DEV_CIRCLES / len(circles))
-            splits = split_circles(circles, {"train": 1 - fraction, "dev": fraction}, seed=seed, stratify=False)
+    def prepare(self, folder: Path, splits: Splits) -> None:
+        options = self.options
+        if self.network or options.tokenizer:
+            tokenizer = load_tokenizer(options.tokenizer or self.start)
         else:
-            splits["dev"] = read_circles(dev, skipped=skipped, **options)
-        return [write_sequences(folder / f"{name}.sequences", circles) for name, circles in splits.items()]
+            log.info("Training the tokenizer")
+            sequences = chain.from_iterable(read_sequences(folder / "train.sequences"))
+            tokenizer = EccDNATokenizer.train(sequences, options.vocab_size, seed=options.seed)
+        tokenizer.save_pretrained(folder / "tokenizer")
+        write_tokens(folder, splits, StrandEncoder(tokenizer, options.stranded))
 
+    def train(self) -> Trained:
+        options, train, dev = self.options, self.corpus("train"), self.corpus("dev")
+        tokenizer = EccDNATokenizer.from_pretrained(self.workspace.folder / "tokenizer")
+        masker = Masker(tokenizer.mask_token_id, tokenizer.all_special_ids, len(tokenizer))
+        unigram = unigram_log_probabilities(train.token_counts(len(tokenizer)), masker)
+        network = self.network or self._new_network(unigram)
+        log.info(
+            f"Training {network.num_parameters():,} parameters on {len(train):,} circles ({train.tokens:,} tokens)"
+        )
+        score = partial(masked_token_loss, network, dev.strand(0), masker, unigram, self.runtime, options.batch_tokens)
+        longest_kmer = 4 if self.auxiliary else 3  # 4-mers show stems
+        spelled = spelled_embeddings(network, tokenizer, self.network is None, longest_kmer)
+        with spelled if options.spelling else nullcontext():
+            objective = self._objective(replace(masker, rate=options.mask_rate, mean_span=options.mean_span), tokenizer)
+            history = self.fit(network, objective, np.arange(len(train)), Validation(score, len(dev)))
+        metrics = {
+            "dev": history[-1],
+            "circles": {"train": len(train), "dev": len(dev)},
+            "settings": {**options.settings(), "vocab_size": len(tokenizer)},
+            "history": history,
+        }
+        summary = "dev loss {loss:.3f} nats per token, against {unigram_loss:.3f} for unigrams".format(**history[-1])
+        return Trained(network, tokenizer, metrics, summary)
 
-def _tokenize(folder: Path, source: StrPath | None, vocab_size: int, stranded: bool, seed: int) -> None:
-    if source:
-        tokenizer = load_tokenizer(source)
-    else:
-        log.info("Training the tokenizer")
-        sequences = chain.from_iterable(read_sequences(folder / "train.sequences"))
-        tokenizer = EccDNATokenizer.train(sequences, vocab_size, seed=seed)
-    tokenizer.save_pretrained(folder / "tokenizer")
-    encoder = StrandEncoder(tokenizer, stranded)
-    for name in ("train", "dev"):
-        write_tokens(folder / f"{name}.tokens", read_sequences(folder / f"{name}.sequences"), encoder)
+    def _new_network(self, unigram: np.ndarray) -> BiMambaForMaskedLM:
+        self.config.vocab_size = len(unigram)
+        network = BiMambaForMaskedLM(self.config)
+        network.lm_head.bias.data = torch.from_numpy(unigram - unigram.mean()).float()  # start as the unigram model
+        return network
 
-
-def unigram_log_probabilities(counts: np.ndarray, masker: Masker) -> np.ndarray:
-    """Token frequencies with one added to each count, and special tokens counted as never seen."""
-    smoothed = counts + 1.0
-    smoothed[list(masker.special_ids)] = 1
-    return np.log(smoothed / smoothed.sum())
-
-
-@torch.no_grad()
-def masked_token_loss(
-    model: BiMambaForMaskedLM, rows: Rows, tokenizer: EccDNATokenizer, unigram: np.ndarray, runtime: Runtime
-) -> dict[str, float]:
-    """Nats for each hidden token, from the model and from token frequencies, with the same 15% hidden every time."""
-    masker = Masker(tokenizer.mask_token_id, tokenizer.all_special_ids, len(tokenizer))
-    hidden, answers = masker.single_tokens(np.concatenate(rows, dtype=np.int64), np.random.default_rng(0))
-    inputs, labels = split_like(rows, hidden), split_like(rows, answers)
-    nats = torch.zeros(())
-    for batch in token_batches(inputs, runtime.inference_tokens, runtime.rank, runtime.world_size):
-        arguments = {**pack([inputs[i] for i in batch]), "labels": join([labels[i] for i in batch])}
-        with runtime.autocast():
-            arguments = {name: tensor.to(runtime.device) for name, tensor in arguments.items()}
-            nats += model(**arguments, sparse_prediction=True, num_items_in_batch=1).loss.cpu()
-    answers = answers[answers != IGNORED]
-    if not len(answers):
-        raise InputError("the dev set is too short to hide any token; give a larger --dev")
-    return {"loss": float(runtime.total(nats)) / len(answers), "unigram_loss": float(-unigram[answers].mean())}
+    def _objective(self, masker: Masker, tokenizer: EccDNATokenizer) -> Objective:
+        if not self.auxiliary:
+            return MaskedTokens(masker)
+        circular = self.config.topology != "linear"
+        weights = {kind(tokenizer, circular): weight for kind, weight in self.auxiliary.items()}
+        return MaskedTokensWithAuxiliary(masker, weights, self.corpus("train"), self.config.hidden_size)

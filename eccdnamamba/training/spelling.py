@@ -38,7 +38,7 @@ def spelling_features(tokens: list[str], longest_kmer: int) -> Tensor:
             for place, base in enumerate(letters[:_END_BASES]):
                 row[ends_at + (side * _END_BASES + place) * len(_BASES) + _BASES.index(base)] = 1
         row[length_at + min(len(token), _LONGEST) - 1] = 1
-    features = torch.tensor(rows).sqrt()  # the root tames the counts of long repeats
+    features = torch.tensor(rows).sqrt()  # the square root damps the counts of long repeats
     features[is_dna] -= features[is_dna].mean(0)
     return features / 4  # rows of about unit length
 

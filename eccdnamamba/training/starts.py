@@ -1,77 +1,65 @@
-"""The model that fine-tuning starts from: one of ours, or any other sequence classifier."""
+"""The model that fine-tuning starts from: an eccDNAMamba model, or any other architecture."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from torch import nn
 
 from ..data.tokens import StrandEncoder
 from ..errors import InputError
-from ..foreign import Foreign, ForeignEncoder, load_foreign_settings
-from ..io.options import StrPath
-from ..loading import is_foreign, load_model, load_tokenizer
-from ..modeling_eccdnamamba import BiMambaForSequenceClassification, BiMambaModel
-from .tasks import Task
+from ..evaluation.tasks import Task
+from ..inference.checkpoint import load_network, load_tokenizer
+from ..inference.external import ExternalClassifier, ExternalEncoder, load_external_settings
+from ..modeling_eccdnamamba import BiMambaForSequenceClassification
+from ..option_base import flag
+from ..options import FinetuneOptions
+
+_NOT_FOR_EXTERNAL = ("pooling", "topology", "last_layers", "probe", "push_to_hub")
 
 
 class Rates(NamedTuple):
-    """The default peak learning rates. A fast rate undoes pre-training, but a new head needs one."""
+    """The default peak learning rates. A high rate undoes pre-training, but a new head needs one."""
 
     pretrained: float
     lora: float
     least_for_head: float
 
 
-@dataclass
-class Start:
-    is_ours: bool
-    encoder: StrandEncoder
-    settings: dict[str, Any]
-    rates: Rates
-    classifier: Callable[[Task], Any]
+class NativeStart:
+    def __init__(self, source: str, options: FinetuneOptions) -> None:
+        changes = {name: getattr(options, name) for name in ("stranded", "cut", "pooling", "topology")}
+        self.backbone = load_network(
+            source, **{key: value for key, value in changes.items() if value is not None}
+        ).base_model
+        self.config = config = self.backbone.config
+        if (options.last_layers or 0) > config.num_hidden_layers:
+            raise InputError(f"--last-layers must be from 0 to {config.num_hidden_layers}, not {options.last_layers}")
+        self.encoder = StrandEncoder(load_tokenizer(source), options.stranded, options.cut)
+        self.settings = {"pooling": config.pooling, "topology": config.topology}
+        rate = 1e-3 * min(1.0, math.sqrt(128 / config.hidden_size))
+        self.rates = Rates(rate / 2, 3 * rate, 2 * rate)
 
-    @property
-    def tokenizer(self) -> Any:
-        return self.encoder.tokenizer
-
-
-def start_from(
-    source: StrPath | None, trust_remote_code: bool, stranded: bool, cut: str, ours_only: dict[str, Any]
-) -> Start:
-    """`ours_only` holds the options that need one of our models, each None if it was not given."""
-    given = {name: value for name, value in ours_only.items() if value is not None}
-    reading = {"stranded": stranded, "cut": cut}
-    if stranded and cut == "unknown":
-        raise InputError("--cut unknown means that the strand is unknown too, so it cannot go with --stranded")
-    if is_foreign(source):
-        if given:
-            raise InputError(f"{source}: --{next(iter(given)).replace('_', '-')} works only with eccDNAMamba models")
-        config, tokenizer = load_foreign_settings(str(source), trust_remote_code)
-
-        def foreign(task: Task) -> Foreign:
-            return Foreign(str(source), trust_remote_code, {**task.config, **reading})
-
-        rate, encoder = 3e-5, ForeignEncoder(tokenizer, stranded, cut, config)
-        return Start(False, encoder, reading, Rates(rate, 3 * rate, 0), foreign)
-
-    changes = {name: given[name] for name in ("pooling", "topology") if name in given}
-    backbone = load_model(BiMambaModel, source, **reading, **changes)
-    config = backbone.config
-    if not 0 <= given.get("last_layers", 0) <= config.num_hidden_layers:
-        raise InputError(f"--last-layers must be from 0 to {config.num_hidden_layers}, not {given['last_layers']}")
-
-    def ours(task: Task) -> BiMambaForSequenceClassification:
-        config.update(task.config)
-        network = BiMambaForSequenceClassification(config)  # the head is always new
-        network.backbone = backbone
+    def classifier(self, task: Task) -> Any:
+        self.config.update(task.config)
+        network = BiMambaForSequenceClassification(self.config)  # the head is always new
+        network.backbone = self.backbone
         return network
 
-    settings = {**reading, "pooling": config.pooling, "topology": config.topology}
-    rate = 1e-3 * min(1.0, math.sqrt(128 / config.hidden_size))
-    rates = Rates(rate / 2, 3 * rate, 2 * rate)
-    return Start(True, StrandEncoder(load_tokenizer(source), stranded, cut), settings, rates, ours)
+
+class ExternalStart:
+    def __init__(self, source: str, options: FinetuneOptions) -> None:
+        for name in _NOT_FOR_EXTERNAL:
+            if (value := getattr(options, name)) is not None and value is not False:
+                raise InputError(f"{source}: {flag(name)} works only with eccDNAMamba models")
+        self.source, self.trusted = source, options.trust_remote_code
+        self.changes = {"stranded": options.stranded, "cut": options.cut}
+        self.config, tokenizer = load_external_settings(source, self.trusted)
+        self.config.update(self.changes)
+        self.encoder, self.rates = ExternalEncoder(tokenizer, self.config), Rates(3e-5, 3 * 3e-5, 0)
+        self.settings: dict[str, Any] = {}
+
+    def classifier(self, task: Task) -> Any:
+        return ExternalClassifier(self.source, self.trusted, {**task.config, **self.changes})
 
 
 def output_layer(network: Any) -> nn.Linear:

@@ -1,7 +1,6 @@
 """What each optimiser step sees. It depends on the seed and the step alone, not on the processes or on a restart."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -9,21 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..data.augmentation import Augmenter
 from ..data.batching import pack, token_batches
 from ..data.corpus import Corpus
-from ..data.masking import IGNORED
-from ..errors import InputError
-from ..runtime import Runtime
-
-Rows = list[np.ndarray]
-# From a step's circles (their indices and tokens) to each circle's input ids and labels.
-Objective = Callable[[np.ndarray, Rows, np.random.Generator], tuple[Rows, Rows]]
-
-
-def require_dropout(rate: float) -> None:
-    if not 0 <= rate < 1:
-        raise InputError(f"--bpe-dropout must be at least 0 and under 1, not {rate}")
+from ..inference.runtime import Runtime
+from ..options.training import TrainingOptions
+from .objectives import Examples, Objective
 
 
 @lru_cache(maxsize=1)
@@ -33,52 +22,44 @@ def _order(circles: int, seed: int, epoch: int) -> np.ndarray:
 
 @dataclass
 class Steps(torch.utils.data.Dataset):
-    """Item `step` is this process's share of `batch_size` circles, each on a random strand, packed into batches.
+    """Item `step` is this process's share of a batch of circles, each on a random strand, packed into passes.
 
-    Each batch carries the weight of its mean loss in the mean over the whole step. An epoch shows each circle once, or
-    shows those that `pool` lists.
+    Each pass carries the weight of its mean loss in the mean over the whole step. An epoch shows `epoch_indices`.
     """
 
     corpus: Corpus
+    epoch_indices: np.ndarray
     objective: Objective
+    options: TrainingOptions
     runtime: Runtime
-    batch_size: int
     batch_tokens: int
-    seed: int
-    epochs: float
-    max_steps: int | None = None
-    augment: Augmenter | None = None
-    pool: np.ndarray | None = None
-
-    @property
-    def circles(self) -> int:
-        return len(self.corpus if self.pool is None else self.pool)
 
     @property
     def per_epoch(self) -> int:
-        return math.ceil(self.circles / self.batch_size)
+        return math.ceil(len(self.epoch_indices) / self.options.batch_size)
 
     def __len__(self) -> int:
-        return self.max_steps or math.ceil(self.epochs * self.per_epoch)
+        return self.options.max_steps or math.ceil((self.options.epochs or 1) * self.per_epoch)
 
     def __getitem__(self, step: int) -> dict[str, Any]:
-        epoch, place = divmod(step, self.per_epoch)
-        start, end = (self.circles * index // self.per_epoch for index in (place, place + 1))
-        indices = _order(self.circles, self.seed, epoch)[start:end]
-        if self.pool is not None:
-            indices = self.pool[indices]
-        rng = np.random.default_rng([self.seed, 1, step])
+        (epoch, place), circles, runtime = divmod(step, self.per_epoch), len(self.epoch_indices), self.runtime
+        start, end = (circles * index // self.per_epoch for index in (place, place + 1))
+        indices = self.epoch_indices[_order(circles, self.options.seed, epoch)[start:end]]
+        rng = np.random.default_rng([self.options.seed, 1, step])
         rows = self.corpus.rows(indices.tolist(), rng.integers(self.corpus.strands, size=len(indices)).tolist())
-        if self.augment:
-            rows = [self.augment(row, rng) for row in rows]
-        inputs, labels = self.objective(indices, rows, rng)
-        counts = np.array([len(row) if row.dtype.kind == "f" else np.count_nonzero(row != IGNORED) for row in labels])
+        examples = self.objective.examples(indices, rows, rng)
 
         # The processes' gradients are averaged, hence the factor. One with no share still takes part, with weight 0.
-        weights = counts * self.runtime.world_size / max(1, counts.sum())
-        mine = list(token_batches(inputs, self.batch_tokens, self.runtime.rank, self.runtime.world_size))
-        batches = [
-            {**pack([inputs[i] for i in batch]), "labels": torch.from_numpy(np.concatenate([labels[i] for i in batch]))}
-            for batch in mine or [[min(range(len(inputs)), key=lambda i: len(inputs[i]))]]
-        ]
-        return {"batches": batches, "weights": [float(weights[batch].sum()) for batch in mine] or [0.0]}
+        weights = np.array(examples.counts) * runtime.world_size / max(1, sum(examples.counts))
+        passes = list(token_batches(examples.input_ids, self.batch_tokens, runtime.rank, runtime.world_size))
+        shortest = int(np.argmin([len(row) for row in examples.input_ids]))
+        return {
+            "batches": [_packed(examples, chosen) for chosen in passes or [[shortest]]],
+            "weights": [float(weights[chosen].sum()) for chosen in passes] or [0.0],
+        }
+
+
+def _packed(examples: Examples, chosen: list[int]) -> dict[str, torch.Tensor]:
+    labels = {name: np.concatenate([rows[index] for index in chosen]) for name, rows in examples.labels.items()}
+    packed = pack([examples.input_ids[index] for index in chosen])
+    return packed | {name: torch.from_numpy(values) for name, values in labels.items()}

@@ -1,70 +1,83 @@
 """A run's folder of work in progress, `<output>/checkpoints`: its tokenized data and its last checkpoint."""
 
 import json
+import logging
+import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from transformers import PreTrainedModel, TokenizersBackend
-
 from ..errors import InputError
-from ..hub.publishing import check_access, push
-from ..hub.saving import require_free, save_model
-from ..io import atomic_directory
-from ..io.options import StrPath
+
+log = logging.getLogger(__name__)
 
 _RECIPE = "recipe.json"
+_DATA = ("*.sequences", "*.tokens", "tokenizer", "task.json", "baselines.json")
+_OWN_FILES = ("step-*", "partial", ".partial-*", *_DATA, _RECIPE)
+# Format version 1 names these settings differently, and may have two kinds of augmentation that are no longer done.
+_RENAMED = {"hidden_size": "width", "num_hidden_layers": "depth"}
+_WITHDRAWN = ("rotate", "bpe_dropout")
 
 
 class Workspace:
-    """With `push_to_hub`, access to that repo is checked at once, and the result is uploaded."""
+    """`scratch` is a folder on the same file system, which is cleared after a crash."""
 
-    def __init__(self, output: StrPath, base_model: StrPath | None, push_to_hub: str | None, public: bool) -> None:
-        require_free(output, base_model)
-        self.output, self.public = Path(output), public
-        self.repo_id = push_to_hub and check_access(push_to_hub, public)
-        self.folder = self.output / "checkpoints"
+    def __init__(self, output: Path, scratch: Path) -> None:
+        self.folder, self.scratch = output / "checkpoints", scratch
 
     def last_checkpoint(self) -> Path | None:
         """A checkpoint gets its name only once it is whole."""
         found = [path for path in self.folder.glob("step-*") if path.name.removeprefix("step-").isdigit()]
         return max(found, key=lambda path: int(path.name.removeprefix("step-")), default=None)
 
-    @contextmanager
-    def preparing(self, resume: bool) -> Iterator[Path]:
-        """A folder to write the run's data into. Bad input leaves nothing behind."""
+    def check(self, resume: bool) -> None:
+        if not (self.folder / _RECIPE).exists() and (self.folder.is_file() or any(self.folder.glob("[!.]*"))):
+            raise InputError(f"{self.folder}: this holds other files; move them, or choose another output")
         if resume and not self.last_checkpoint():
-            raise InputError(f"{self.output}: there is no checkpoint to resume from; leave out --resume to start")
-        ours = (self.folder / _RECIPE).exists() or not any(self.folder.glob("[!.]*"))
-        if not ours:  # it is deleted at the end
-            raise InputError(f"{self.folder}: this folder holds other files; move them, or choose another output")
-        with atomic_directory(self.folder) as staging:
-            yield staging
+            raise InputError(f"{self.folder.parent}: there is no checkpoint to resume; leave out --resume to start")
 
-    def continues(self, staging: Path, recipe: dict[str, Any]) -> bool:
-        """Record all that decides the weights, and say whether an unfinished run of the same recipe is here."""
-        (staging / _RECIPE).write_text(json.dumps(recipe))
+    def continues(self, recipe: dict[str, Any], unused: Iterable[str]) -> bool:
+        """Whether an unfinished run is here. `recipe` is all that decides the weights, and must then be the same."""
         if not self.last_checkpoint():
             return False
-        earlier = self.recipe()
-        changed = [name for name, value in json.loads(json.dumps(recipe)).items() if earlier.get(name) != value]
-        if changed:
+        saved = json.loads((self.folder / _RECIPE).read_text())
+        earlier = {_RENAMED.get(name, name): value for name, value in saved.items()}
+        if changed := [name for name in recipe if name not in unused and earlier.get(name) != recipe[name]]:
             were = (name if name == "data" else f"{name} (it had {earlier.get(name)})" for name in changed)
             raise InputError(
-                f"{self.output}: an unfinished run here differs in {', '.join(were)}; use its settings to "
+                f"{self.folder.parent}: an unfinished run here differs in {', '.join(were)}; use its settings to "
                 f"resume it, or delete {self.folder} to start again"
             )
+        for name in filter(earlier.get, _WITHDRAWN):
+            log.warning(f"This run was started with {name}, which no longer exists; it goes on without it")
         return True
 
-    def recipe(self) -> dict[str, Any]:
-        return json.loads((self.folder / _RECIPE).read_text())
+    def start(self, data: Path, recipe: dict[str, Any]) -> None:
+        """Take over the files in `data`, in place of those of a run that reached no checkpoint."""
+        self.remove()
+        self.folder.mkdir(exist_ok=True)
+        (self.folder / _RECIPE).write_text(json.dumps(recipe))
+        for path in data.iterdir():
+            shutil.move(path, self.folder / path.name)
 
-    def finish(self, model: PreTrainedModel, tokenizer: TokenizersBackend, run: dict[str, Any]) -> None:
-        save_model(self.output, model, tokenizer, run, *self.folder.glob("baselines.json"))
-        shutil.rmtree(self.folder, ignore_errors=True)
+    @contextmanager
+    def new_checkpoint(self, step: int) -> Iterator[Path]:
+        previous, partial = self.last_checkpoint(), self.scratch / "checkpoint"
+        partial.mkdir()
+        yield partial
+        for path in partial.iterdir():
+            with path.open("rb+") as handle:
+                os.fsync(handle.fileno())  # so that a power cut cannot leave a named checkpoint with empty files
+        shutil.move(partial, self.folder / f"step-{step}")
+        if previous:
+            shutil.rmtree(previous)
 
-    def publish(self) -> None:
-        if self.repo_id:
-            push(self.output, self.repo_id, public=self.public)
+    def remove(self) -> None:
+        """Anything else that was put here stays."""
+        for path in [path for pattern in _OWN_FILES for path in self.folder.glob(pattern)]:
+            with suppress(OSError):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+        with suppress(OSError):
+            self.folder.rmdir()

@@ -18,6 +18,8 @@ from eccdnamamba.analysis.motif import Motif, read_meme, write_meme
 from eccdnamamba.cli import main
 from eccdnamamba.io import reverse_complement
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def jaspar():

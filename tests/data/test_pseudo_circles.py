@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from eccdnamamba import controls
 from eccdnamamba.cli import main
 from eccdnamamba.data import placement
-from eccdnamamba.data.pseudo_circles import controls
 from eccdnamamba.data.splits import shared_between, split_circles
 from eccdnamamba.errors import InputError
 from eccdnamamba.io import Circle, Fragment, read_circles

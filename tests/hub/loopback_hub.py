@@ -66,6 +66,9 @@ class Handler(BaseHTTPRequestHandler):
         repo = self.server.repos[name]
         files = [line["value"] for line in map(json.loads, body.splitlines()) if line["key"] == "file"]
         repo["files"] |= {file["path"]: base64.b64decode(file["content"]) for file in files}
+        for line in map(json.loads, body.splitlines()):
+            if line["key"] == "deletedFile":
+                del repo["files"][line["value"]["path"]]
         repo["commits"] += 1
         return self.reply(200, {"commitUrl": f"{self.server.url}/{name}/commit/0", "commitOid": revision(repo)})
 

@@ -15,6 +15,7 @@ def folder(request):
     return ROOT if request.param == "bundled" else request.getfixturevalue(request.param)
 
 
+@pytest.mark.slow
 def test_the_widget_output_is_what_the_endpoint_handler_gives(folder):
     data = ModelCard.load(folder / "README.md").data
     assert (data.library_name, data.license) == ("transformers", "apache-2.0")
@@ -30,6 +31,7 @@ def test_the_widget_output_is_what_the_endpoint_handler_gives(folder):
         handler({"inputs": "AC", "task": "translation"})
 
 
+@pytest.mark.slow
 def test_a_classifiers_card_has_its_run_and_its_code_runs(tiny_classifier, monkeypatch, capsys):
     card, run = (
         ModelCard.load(tiny_classifier / "README.md"),

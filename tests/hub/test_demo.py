@@ -13,7 +13,7 @@ from support import ROOT, free_port
 import eccdnamamba
 from eccdnamamba import InputError
 from eccdnamamba.cli import main
-from eccdnamamba.hub.demo_app import _circles
+from eccdnamamba.commands.demo import _circles
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
@@ -51,6 +51,7 @@ def page(tmp_path, tiny_classifier):
 
 
 @pytest.mark.skipif(BROWSER is None, reason="needs Chromium")
+@pytest.mark.slow
 def test_the_app_in_a_browser(page, tmp_path):
     def press(name):
         page.get_by_role("button", name=name, exact=True).click()

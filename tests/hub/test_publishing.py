@@ -32,6 +32,9 @@ def hub(monkeypatch, tmp_path):
     for name, value in {**settings, "HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_XET": "1"}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(constants, "ENDPOINT", server.url)
+    monkeypatch.setattr(
+        constants, "HUGGINGFACE_CO_URL_TEMPLATE", server.url + "/{repo_id}/resolve/{revision}/{filename}"
+    )
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
     yield server
@@ -39,6 +42,7 @@ def hub(monkeypatch, tmp_path):
     server.server_close()
 
 
+@pytest.mark.slow
 def test_pretrain_push_finetune_push_and_classify(hub, tmp_path, labelled_table):
     options = {"preset": "tiny", "vocab_size": 64, "max_steps": 2}
     eccdnamamba.pretrain(labelled_table, tmp_path / "base", push_to_hub="base", **options)
@@ -75,7 +79,7 @@ assert classify("GCCGGC" * 9)[0]["label"] == "GC"
 def test_only_the_models_files_go_up_and_a_card_is_added(hub, tmp_path, tiny_model):
     BiMambaModel.from_pretrained(tiny_model).save_pretrained(tmp_path / "plain")
     EccDNATokenizer.from_pretrained(tiny_model).save_pretrained(tmp_path / "plain")
-    strays = {"training_args.bin", "optimizer.pt", "train.fa", "notes.py", ".env"}
+    strays = {"training_args.bin", "optimizer.pt", "train.fa", "notes.py", ".env", "my_eccdnamamba.py"}
     for name in strays:
         (tmp_path / "plain" / name).write_text("private")
     assert main(["push", str(tmp_path / "plain"), "lab/plain"]) == 0
@@ -129,3 +133,23 @@ def test_a_public_repo_is_written_to_only_when_asked(hub, tmp_path, tiny_model, 
     for _ in range(2):
         eccdnamamba.push(tiny_model, "closed")
     assert (hub.repos["lab/closed"]["private"], hub.repos["lab/closed"]["commits"]) == (True, 2)
+
+
+def test_a_card_that_was_edited_on_the_hub_is_kept(hub, tmp_path, tiny_model, tiny_classifier, labelled_table):
+    eccdnamamba.push(tiny_classifier, "lab/x")
+    eccdnamamba.push(tiny_model, "lab/x")
+    files = hub.repos["lab/x"]["files"]
+    assert b"fill-mask" in files["README.md"] and set(files) == {path.name for path in tiny_model.iterdir()}
+    edited = files["README.md"] = files["README.md"].replace(b"## Data", b"## Data\n\nFrom our own biobank.")
+    with pytest.raises(InputError, match="edited on the Hub"):
+        eccdnamamba.push(tiny_model, "lab/x")
+    with pytest.raises(InputError, match="edited on the Hub"):
+        eccdnamamba.finetune(labelled_table, tmp_path / "tuned", model=tiny_model, push_to_hub="lab/x")
+    assert files["README.md"] == edited and not (tmp_path / "tuned").exists()
+
+    (shutil.copytree(tiny_model, tmp_path / "copy") / "README.md").write_bytes(edited)
+    eccdnamamba.push(tmp_path / "copy", "lab/x")
+    assert b"our own biobank" in files["README.md"]
+    files["README.md"] = b"Written by hand."
+    eccdnamamba.push(tiny_model, "lab/x", force=True)
+    assert b"## Data" in files["README.md"]

@@ -41,8 +41,6 @@ def loci(content, **options):
 
 def skips(content, **options):
     """The ids that are kept, and the id and reason of each record that is listed as skipped."""
-    with SkipLog("out") as skipped:
+    with SkipLog(Path()) as skipped:
         kept = [circle.id for circle in read(content, skipped=skipped, **options)]
-    listing = Path("out.skipped.tsv")
-    rows = listing.read_text().splitlines()[1:] if listing.exists() else []
-    return kept, dict(row.split("\t")[2:] for row in rows)
+        return kept, dict(row[2:] for row in skipped.rows())

@@ -134,10 +134,10 @@ def test_impossible_rows_are_listed_with_line_and_reason():
         "chr1\t-5\t20": "bad coordinates",
         "chr1\t0\t501": "over the length limit",
     }
-    with SkipLog("out.fa") as skipped:
+    with SkipLog(Path()) as skipped:
         found = sequences("\n".join([*bad, *["chr1\t0\t500"] * 9]), skipped=skipped, max_length=500)
+        listed = list(skipped.rows())
     assert found == [CHR1[:500]] * 9
-    listed = [line.split("\t") for line in Path("out.fa.skipped.tsv").read_text().splitlines()[1:]]
     assert [(int(line), reason.split(":")[0]) for _, line, _, reason in listed] == list(enumerate(bad.values(), 1))
 
 

@@ -49,10 +49,11 @@ def write_genome(path, text):
         ),
     ],
 )
-def test_another_assembly_stops_the_run_unless_forced(as_hg19, name, content, message):
+def test_another_assembly_stops_the_run_unless_forced(as_hg19, name, content, message, caplog):
     with pytest.raises(InputError, match=f"^{name}.*{message}.* --force"):
         read(content, name=name)
     assert sequences(content, name=name, force=True) == [CHR1[:10]]
+    assert caplog.text.count("may be wrong, but --force") == 1
 
 
 @pytest.mark.parametrize("name", ["calls.hg19.bed", "MM10.bed", "hg38ToHg19.bed", "HG384.bed"])

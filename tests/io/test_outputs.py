@@ -1,8 +1,7 @@
-"""Writers, atomic outputs and the `extract` command."""
+"""Writers, and the `extract` command."""
 
 import csv
 import gzip
-import os
 import random
 import subprocess
 import sys
@@ -16,20 +15,10 @@ import pyarrow.parquet as pq
 import pytest
 from Bio import SeqIO
 
+from eccdnamamba import extract
 from eccdnamamba.cli import build_parser
-from eccdnamamba.errors import InputError
-from eccdnamamba.io import (
-    Circle,
-    Fragment,
-    ReadOptions,
-    atomic_directory,
-    atomic_file,
-    read_circles,
-    refuse_overwriting_input,
-    write_embeddings,
-    write_table,
-)
-from eccdnamamba.io.extraction import extract
+from eccdnamamba.io import Circle, Fragment, ReadOptions, read_circles, write_table
+from eccdnamamba.io.embedding_writers import write_embeddings
 
 GENOME = "".join(random.Random(3).choices("ACGT", k=5_000))
 IDS = ["=1+1", "caf\xe9 \U0001f9ec", 'tab\tand "quote"', "-5"]
@@ -52,11 +41,6 @@ def peak_memory(work):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak
-
-
-def failing():
-    yield from ()
-    raise InputError("bad input")
 
 
 @pytest.mark.parametrize("name", ["t.tsv", "t.CSV", "t.tsv.gz", "t.csv.gz"])
@@ -86,7 +70,7 @@ def test_parquet_tables_keep_types_across_row_groups():
 def test_embeddings_come_back_exactly(suffix):
     vectors = np.random.default_rng(0).normal(size=(4, 7)).astype("float32")
     batches = [(IDS[:1], vectors[:1].astype("float64")), (IDS[1:], np.asfortranarray(vectors[1:]))]
-    assert write_embeddings(f"e.{suffix}", iter(batches)) == 4
+    assert write_embeddings(Path(f"e.{suffix}"), iter(batches), {}) == 4
     if suffix == "npz":
         with np.load("e.npz", allow_pickle=False) as data:
             ids, found = data["ids"].tolist(), data["embeddings"]
@@ -103,69 +87,7 @@ def test_embeddings_come_back_exactly(suffix):
 
 def test_embeddings_are_streamed():
     batches = ((["circle"] * 100, np.ones((100, 128), "float32")) for _ in range(200))
-    assert peak_memory(lambda: write_embeddings("e.npz", batches)) < 2_000_000  # of 10 MB
-
-
-def test_an_unknown_suffix_is_refused_before_any_work():
-    with pytest.raises(InputError, match="must end in"):
-        write_table("t.xlsx", ["id"], failing())
-    with pytest.raises(InputError, match="must end in"):
-        write_embeddings("e.npy", failing())
-
-
-@pytest.mark.parametrize("name", ["o.tsv", "o.parquet", "o.npz"])
-def test_a_failure_leaves_the_earlier_output_and_nothing_else(name):
-    Path(name).write_text("earlier")
-    for path in (name, f"new/folder/{name}"):
-        with pytest.raises(InputError, match="bad input"):
-            write_embeddings(path, failing())
-    assert Path(name).read_text() == "earlier"
-    assert {path.name for path in Path().iterdir()} == {name, "genome.fa"}
-
-
-def test_atomic_outputs_follow_the_umask_and_keep_other_files():
-    umask = os.umask(0o022)
-    try:
-        with atomic_file("out/sub/mine.txt") as path:
-            path.write_text("mine")
-        with atomic_directory("out") as folder:
-            (folder / "sub").mkdir()
-            (folder / "sub" / "model").write_text("new")
-            assert not Path("out/sub/model").exists()
-    finally:
-        os.umask(umask)
-    with pytest.raises(KeyboardInterrupt), atomic_directory("out") as folder:
-        (folder / "half").write_text("half")
-        raise KeyboardInterrupt
-    modes = {path.as_posix(): path.stat().st_mode & 0o777 for path in Path("out").rglob("*")}
-    assert modes == {"out/sub": 0o755, "out/sub/mine.txt": 0o644, "out/sub/model": 0o644}
-
-
-@pytest.mark.parametrize(
-    ("atomic", "path"), [(atomic_file, "genome.fa/x"), (atomic_file, "."), (atomic_directory, "genome.fa")]
-)
-def test_an_unwritable_place_fails_at_entry(atomic, path):
-    with pytest.raises(InputError), atomic(path):
-        pytest.fail("the work began")
-
-
-def test_an_input_is_never_overwritten():
-    Path("link.fa").symlink_to("genome.fa")
-    for source in ("genome.fa", ["ACGT" * 100, Path("link.fa")], "."):
-        with pytest.raises(InputError, match="also an input"):
-            refuse_overwriting_input("./genome.fa", None, source)
-    with pytest.raises(InputError, match="also an input"):
-        extract("ACGT", "genome.fa", genome="genome.fa")
-    refuse_overwriting_input("genome.fa", "-", "ACGT", "other.fa", lazy := iter(["ACGT"]))
-    assert list(lazy) == ["ACGT"]
-    with pytest.raises(InputError, match="also an input"):
-        extract(Path().glob("genome.fa"), "genome.fa", max_length=10**6)
-    with Path("genome.fa").open() as redirected:
-        arguments = [sys.executable, "-m", "eccdnamamba", "extract", "-", "-o", "genome.fa"]
-        assert (
-            "also standard input" in subprocess.run(arguments, stdin=redirected, capture_output=True, text=True).stderr
-        )
-    assert Path("genome.fa").read_text() == f">chr1\n{GENOME}\n"
+    assert peak_memory(lambda: write_embeddings(Path("e.npz"), batches, {})) < 2_000_000  # of 10 MB
 
 
 @pytest.mark.parametrize("name", ["o.fa", "o.fasta.gz", "o.tsv", "o.csv.gz", "o.parquet"])

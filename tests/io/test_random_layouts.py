@@ -362,6 +362,7 @@ class Invented:
         return {flag: known[flag] for flag in asked if flag in known}
 
 
+@pytest.mark.slow
 def test_invented_layouts_are_read_rightly_or_refused():
     outcomes = Counter()
     for seed in range(1500):

@@ -15,6 +15,7 @@ from Bio import SeqIO
 from Bio.Seq import Seq
 from Bio.SeqRecord import SeqRecord
 
+from eccdnamamba import extract
 from eccdnamamba.errors import InputError
 from eccdnamamba.io import Circle, Fragment, SkipLog, label_key, read_circles, reverse_complement
 from eccdnamamba.io.skips import Reason
@@ -98,7 +99,7 @@ def test_one_sequence_a_line():
 def test_folder_is_read_in_order_without_what_is_no_input():
     write("in/2.csv", "id,seq\nc,TTTACG\n")
     write("in/1.fa.gz", gzip.compress(b">a\nAC\n"))
-    for other in ("README.txt", ".hidden.fa", "x.fa.fai", "out.npz.skipped.tsv", "~$lock.xlsx"):
+    for other in ("README.txt", ".hidden.fa", "x.fa.fai", "out.fa.skipped.tsv", "~$lock.xlsx"):
         write(f"in/{other}", "not DNA")
     assert pairs("in") == [("a", "AC"), ("c", "TTTACG")]
     assert pairs([Path("in/2.csv"), "in/1.fa.gz"]) == [("c", "TTTACG"), ("a", "AC")]
@@ -277,21 +278,19 @@ def test_bad_options_fail_at_the_call():
 
 def test_skipped_records_are_listed_beside_the_output(caplog):
     write("x.fa", ">a\nACGT\n>=empty\n>n\nNNNN\n>long\nACGT\nACGT\n>b\nGG\n>c\nTT\n")
-    with SkipLog("out.npz") as skipped:
-        assert [name for name, _ in pairs("x.fa", skipped=skipped, max_length=7)] == ["a", "b", "c"]
-    assert Path("out.npz.skipped.tsv").read_text().splitlines() == [
+    assert extract("x.fa", "out.fa", max_length=7) == 3
+    assert Path("out.fa.skipped.tsv").read_text().splitlines() == [
         "file\tline\tid\treason",
         "x.fa\t3\t'=empty\tempty",
         "x.fa\t4\tn\tall N",
         "x.fa\t6\tlong\tover the length limit: 8 bp; the limit is 7",
     ]
     assert "Skipped 3 records" in caplog.text
-    with pytest.raises(InputError), SkipLog("out.npz") as skipped:
-        pairs("missing.fa", skipped=skipped)
-    assert Path("out.npz.skipped.tsv").exists()  # it still describes the earlier output
-    with SkipLog("out.npz") as skipped:
-        pairs("ACGT", skipped=skipped)
-    assert not Path("out.npz.skipped.tsv").exists()
+    with pytest.raises(InputError):
+        extract("missing.fa", "out.fa")
+    assert Path("out.fa.skipped.tsv").exists()  # it still describes the earlier output
+    extract("ACGT", "out.fa")
+    assert not Path("out.fa.skipped.tsv").exists()
 
 
 def test_skips_are_never_silent(caplog):

@@ -14,6 +14,7 @@ OLDEST = Path(sys.prefix, "oldest")  # transformers 5.17, which `./run test` put
 
 
 @pytest.mark.parametrize(("path", "oldest"), [("plain", False), ("fused", False), ("fused", True)])
+@pytest.mark.slow
 def test_autoclasses_pipelines_and_trainer_without_the_package(tmp_path, path, oldest):
     if oldest and not OLDEST.is_dir():
         pytest.skip("needs the oldest supported transformers")
@@ -34,6 +35,7 @@ def test_root_files_links_and_build_agree():
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow
 def test_an_installed_copy_embeds_outside_the_checkout(tmp_path, source):
     if source == "wheel":
         run_python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)

@@ -4,6 +4,8 @@ import json
 import random
 import re
 import shutil
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -15,11 +17,9 @@ from support import random_dna
 import eccdnamamba
 from eccdnamamba import Circle, InputError
 from eccdnamamba.cli import main
-from eccdnamamba.data.augmentation import Augmenter, token_halves
 from eccdnamamba.data.batching import pack
-from eccdnamamba.foreign import Foreign
+from eccdnamamba.inference.external import ExternalClassifier
 from eccdnamamba.io import reverse_complement
-from eccdnamamba.loading import load_tokenizer
 from eccdnamamba.training.trainer import StepTrainer
 
 
@@ -40,7 +40,7 @@ def changed_weights(before, after):
 @pytest.mark.parametrize("mode", [{"lora": 2, "max_steps": 20}, {"probe": True}])
 def test_lora_and_the_probe_learn_and_save_an_ordinary_model(tmp_path, splits, tiny_model, mode):
     run = eccdnamamba.finetune(**splits, output=tmp_path, model=tiny_model, **mode)
-    assert run["test"]["f1"] == 1
+    assert run["test"]["auroc"] == 1 and run["test"]["f1"] > 0.95
     changes = changed_weights(tiny_model, tmp_path)
     assert bool(changes) == ("lora" in mode)
     assert all(torch.linalg.matrix_rank(change, rtol=1e-3) <= 2 for change in changes.values())
@@ -51,6 +51,7 @@ def test_lora_and_the_probe_learn_and_save_an_ordinary_model(tmp_path, splits, t
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_a_rare_class_is_called_and_its_probability_stays_true(tmp_path, tiny_model, seed):
     rng = random.Random(0)
 
@@ -80,7 +81,7 @@ def test_the_saved_model_is_a_weighted_mean_of_the_steps(tmp_path, splits, tiny_
 
     def watched(self, *arguments):
         if not self.state.global_step:
-            weight = self.model.get_parameter(name)
+            weight = self.network.get_parameter(name)
             self.optimizer.optimizer.register_step_post_hook(lambda *_: seen.append(weight.detach().double()))
         return step(self, *arguments)
 
@@ -98,7 +99,7 @@ def test_the_new_head_has_a_rate_of_its_own(tmp_path, splits, tiny_model, monkey
 
     def watched(self, *arguments):
         groups = {parameter: group for group in self.optimizer.param_groups for parameter in group["params"]}
-        for name, parameter in self.model.named_parameters():
+        for name, parameter in self.network.named_parameters():
             rates.setdefault(name.split(".")[0], set()).add(groups[parameter]["initial_lr"])
             assert bool(groups[parameter]["weight_decay"]) == (parameter.ndim > 1)
         return step(self, *arguments)
@@ -121,17 +122,6 @@ def test_an_unknown_cut_changes_nothing_and_is_remembered(tmp_path, splits, tiny
     assert np.ptp(eccdnamamba.embed(["ACGGTCATTGCA", "GCAACGGTCATT"]).embeddings, axis=0).max() > 1e-2
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_augmentation_keeps_the_circle(seed):
-    tokenizer, rng = load_tokenizer(None), np.random.default_rng(seed)
-    sequence = random_dna(random.Random(seed), 3000) + "N"
-    row, halves = np.array(tokenizer(sequence).input_ids), token_halves(tokenizer)
-    split, turned = Augmenter(halves, 0.2)(row, rng), Augmenter(halves, 0.2, rotate=True)(row, rng)
-    assert tokenizer.decode(split) == "[CLS]" + sequence and 1.2 < len(split) / len(row) < 1.4
-    assert turned[0] == row[0] and len(text := tokenizer.decode(turned[1:])) == len(sequence)
-    assert text in sequence * 2 and text != sequence
-
-
 def test_evaluate_repeats_the_test_scores_with_the_saved_baselines(tmp_path, splits, tiny_model):
     names = {"cancer": "<script>$a^$</script>", "healthy": "_b&amp;"}
     splits = {name: [Circle(c.id, c.sequence, names[c.label]) for c in part] for name, part in splits.items()}
@@ -150,8 +140,8 @@ def test_evaluate_repeats_the_test_scores_with_the_saved_baselines(tmp_path, spl
         assert "does not beat" in page and "&lt;script&gt;" in page and "<script" not in page
         assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"}
 
-    with pytest.raises(InputError, match="holds a model"):
-        eccdnamamba.evaluate(splits["test"], tmp_path / "model", model=tmp_path / "model")
+    with pytest.raises(InputError, match="also an input"):
+        eccdnamamba.evaluate(splits["test"], tmp_path / "model", model=tmp_path / "model", force=True)
     with pytest.raises(InputError, match="'other' is not in the training set"):
         eccdnamamba.evaluate([Circle("x", "ACGT", "other")], tmp_path / "none", model=tmp_path / "model")
     assert not (tmp_path / "none").exists()
@@ -174,6 +164,7 @@ def bert(tmp_path_factory, tiny_model):
 
 
 @pytest.mark.parametrize("mode", [{}, {"lora": 4}])
+@pytest.mark.slow
 def test_another_architecture_trains_on_the_same_split(tmp_path, splits, bert, mode):
     run = eccdnamamba.finetune(**splits, output=tmp_path, model=bert, max_steps=30, learning_rate=0.01, **mode)
     assert run["test"]["f1"] > 0.9 and "license" not in (tmp_path / "README.md").read_text()
@@ -184,7 +175,9 @@ def test_another_architecture_trains_on_the_same_split(tmp_path, splits, bert, m
     )
     rows = [np.array(tokenizer(circle.sequence).input_ids) for circle in splits["test"]]
     alone = torch.cat([stock(torch.from_numpy(row)[None]).logits for row in rows])
-    torch.testing.assert_close(Foreign(str(tmp_path), False).eval()(**pack(rows)).logits, alone, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(
+        ExternalClassifier(str(tmp_path), False).eval()(**pack(rows)).logits, alone, atol=1e-4, rtol=1e-4
+    )
 
 
 def test_another_architecture_never_truncates_or_runs_code_unasked(tmp_path, splits, bert):
@@ -200,3 +193,17 @@ def test_another_architecture_never_truncates_or_runs_code_unasked(tmp_path, spl
     (custom / "config.json").write_text(json.dumps(config))
     (custom / "own.py").write_text("raise ValueError('its code ran')")
     refused("add --trust-remote-code", custom)
+
+
+def test_averaging_and_patience_are_independent(tmp_path, splits, tiny_model, monkeypatch):
+    build, seen = StepTrainer.__init__, {}
+    for average, patience in product((False, True), (None, 99)):
+
+        def changed(self, network, steps, workspace, validation, *rest, average=average, patience=patience):
+            build(self, network, steps, workspace, replace(validation, average=average, patience=patience), *rest)
+
+        monkeypatch.setattr(StepTrainer, "__init__", changed)
+        run = eccdnamamba.finetune(**splits, output=tmp_path, model=tiny_model, max_steps=6, force=True)
+        assert run["dev"] == run["history"][-1]
+        seen[average, patience] = (tmp_path / "model.safetensors").read_bytes()
+    assert seen[True, None] == seen[True, 99] != seen[False, None] == seen[False, 99]

@@ -14,8 +14,8 @@ from support import random_dna
 import eccdnamamba
 from eccdnamamba import Circle, InputError
 from eccdnamamba.data.codes import base_codes
-from eccdnamamba.data.folding import Folding, energy_gains, pair_weights
 from eccdnamamba.io import reverse_complement
+from eccdnamamba.training.objectives.folding import Folding, energy_gains, pair_weights
 
 RT = 0.616
 
@@ -66,6 +66,7 @@ def test_every_row_has_finite_targets(sequence):
     assert np.isfinite(tokens).all() and np.isfinite(circle).all() and circle.shape == Folding.weights.shape
 
 
+@pytest.mark.slow
 def test_folding_puts_free_energy_in_the_embedding(tmp_path, tiny_model):
     rng = random.Random(0)
     sequences = ["".join(rng.choices("ACGT", [rng.random() for _ in range(4)], k=100)) for _ in range(700)]

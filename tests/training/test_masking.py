@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from eccdnamamba.data.batching import token_batches
-from eccdnamamba.data.masking import IGNORED, Masker
+from eccdnamamba.training.objectives.masking import IGNORED, Masker
 
 MASKER = Masker(mask_id=3, special_ids=[0, 1, 2, 3], vocab_size=4096)
 

@@ -13,6 +13,8 @@ from support import ROOT, free_port, relative_error, run_python
 
 import eccdnamamba
 
+pytestmark = pytest.mark.slow
+
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "OMP_NUM_THREADS": "1"}
 
 
@@ -31,15 +33,27 @@ def flags(options):
 
 
 def assert_same_run(folder, expected_folder):
-    ours, theirs = (json.loads((path / "metrics.json").read_text())["history"] for path in (folder, expected_folder))
-    assert [entry["loss"] for entry in ours] == pytest.approx([entry["loss"] for entry in theirs], rel=1e-5)
-    ours, theirs = (load_file(path / "model.safetensors") for path in (folder, expected_folder))
-    assert max(relative_error(ours[name], theirs[name]) for name in theirs) < 1e-3
+    actual, expected = (
+        json.loads((path / "metrics.json").read_text())["history"] for path in (folder, expected_folder)
+    )
+    assert [entry["loss"] for entry in actual] == pytest.approx([entry["loss"] for entry in expected], rel=1e-5)
+    actual, expected = (load_file(path / "model.safetensors") for path in (folder, expected_folder))
+    assert max(relative_error(actual[name], expected[name]) for name in expected) < 1e-3
 
 
-@pytest.mark.parametrize(("launcher", "extra"), [("torchrun", {}), ("accelerate", {"structure": 4, "folding": 3})])
+@pytest.mark.parametrize(
+    ("launcher", "extra"), [("torchrun", {"topology": "wrap"}), ("accelerate", {"structure": 4, "folding": 3})]
+)
 def test_two_ranks_pretrain_as_one(launcher, extra, tmp_path, labelled_table):
-    options = {"preset": "tiny", "vocab_size": 40, "max_steps": 6, "batch_size": 9, "batch_tokens": 200, **extra}
+    options = {
+        "preset": "tiny",
+        "topology": "ring",
+        "vocab_size": 40,
+        "max_steps": 6,
+        "batch_size": 9,
+        "batch_tokens": 200,
+        **extra,
+    }
     eccdnamamba.pretrain(labelled_table, tmp_path / "one", **options)
     two_ranks(launcher, ROOT / "train_pretrain.py", labelled_table, "-o", tmp_path / "two", *flags(options))
     assert_same_run(tmp_path / "two", tmp_path / "one")
@@ -65,7 +79,14 @@ def test_two_ranks_write_one_ordered_output(launcher, command, tmp_path, labelle
 
 
 def test_a_killed_run_resumes(tmp_path, labelled_table):
-    options = {"preset": "tiny", "vocab_size": 40, "max_steps": 60, "batch_size": 8, "save_steps": 1}
+    options = {
+        "preset": "tiny",
+        "topology": "ring",
+        "vocab_size": 40,
+        "max_steps": 60,
+        "batch_size": 8,
+        "save_steps": 1,
+    }
     command = [sys.executable, ROOT / "train_pretrain.py", labelled_table, "-o", tmp_path / "killed", *flags(options)]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not list(tmp_path.glob("killed/checkpoints/step-1?")):

@@ -13,8 +13,8 @@ from support import random_dna
 import eccdnamamba
 from eccdnamamba import Circle, InputError
 from eccdnamamba.data.codes import base_codes
-from eccdnamamba.data.structure import Structure, stems
 from eccdnamamba.io import reverse_complement
+from eccdnamamba.training.objectives.structure import Structure, stems
 
 
 def plain_stems(sequence):
@@ -61,6 +61,7 @@ def test_every_row_has_finite_targets(sequence):
     assert np.isfinite(tokens).all() and np.isfinite(circle).all() and circle.shape == Structure.weights.shape
 
 
+@pytest.mark.slow
 def test_structure_puts_composition_in_the_embedding_and_leaves_an_ordinary_model(tmp_path, tiny_model):
     rng = random.Random(0)
     circles = [Circle(str(index), random_dna(rng, rng.randint(40, 200))) for index in range(700)]

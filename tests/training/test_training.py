@@ -99,19 +99,21 @@ def test_last_layers_and_a_stranded_model(tmp_path, labelled_table, tiny_model):
 def test_the_token_budget_and_recomputation_change_no_weight(tmp_path, labelled_table, tiny_model, monkeypatch, weight):
     options = {"model": tiny_model, "max_steps": 3, "batch_size": 16, "structure": weight, "folding": weight}
     eccdnamamba.pretrain(labelled_table, tmp_path / "whole", **options)
-    monkeypatch.setattr("eccdnamamba.training.activations._CPU_ACTIVATION_BYTES", 1)
+    monkeypatch.setattr("eccdnamamba.inference.activations._CPU_ACTIVATION_BYTES", 1)
     eccdnamamba.pretrain(labelled_table, tmp_path / "cut", **options, batch_tokens=200)
     assert relative_error(weights(tmp_path / "cut"), weights(tmp_path / "whole")) < 1e-6
 
 
-@pytest.mark.parametrize(("command", "extra"), [("pretrain", {}), ("pretrain", {"structure": 4}), ("finetune", {})])
+@pytest.mark.parametrize(
+    ("command", "extra"), [("pretrain", {"topology": "wrap"}), ("pretrain", {"structure": 4}), ("finetune", {})]
+)
 def test_an_interrupted_run_resumes_to_the_same_weights(
     command, extra, tmp_path, labelled_table, tiny_model, monkeypatch
 ):
     base = shutil.copytree(tiny_model, tmp_path / "base")
     config = json.loads((base / "config.json").read_text())
     (base / "config.json").write_text(json.dumps({**config, "classifier_dropout": 0.3}))
-    start = {"model": base} if command == "finetune" else {"preset": "tiny", "vocab_size": 40}
+    start = {"model": base} if command == "finetune" else {"preset": "tiny", "vocab_size": 40, "topology": "ring"}
 
     def run(folder, **changes):
         options = {**start, **extra, "max_steps": 14, "batch_size": 24, "save_steps": 4, **changes}
@@ -128,13 +130,15 @@ def test_an_interrupted_run_resumes_to_the_same_weights(
     monkeypatch.setattr(StepTrainer, "training_step", counted)
     with pytest.raises(KeyboardInterrupt):
         run("stopped")
-    (tmp_path / "stopped/checkpoints/partial").mkdir()  # as if killed while saving
-    (tmp_path / "stopped/checkpoints/partial/model.safetensors").write_bytes(b"half")
+    (partial := tmp_path / "stopped/.eccdnamamba.partial/checkpoint").mkdir(parents=True)  # as if killed while saving
+    (partial / "model.safetensors").write_bytes(b"half")
+    (tmp_path / "stopped/checkpoints/notes.txt").write_text("mine")
     with pytest.raises(InputError, match="differs in learning_rate"):
         run("stopped", learning_rate=0.1)
     assert run("stopped", resume=True) == expected
     assert done[11:] == list(range(8, 14))
     assert torch.equal(weights(tmp_path / "stopped"), weights(tmp_path / "straight"))
+    assert [path.name for path in tmp_path.glob("stopped/*/*")] == ["notes.txt"]
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(tmp_path, labelled_table, tiny_model):
@@ -152,7 +156,6 @@ def test_a_loss_that_is_not_finite_stops_the_run(tmp_path, labelled_table, tiny_
         ({"regression": True}, "needs numbers"),
         ({"test": [Circle("x", "ACGT", "tumour")]}, "'tumour' is not in the training set"),
         ({"last_layers": 3}, "from 0 to 2"),
-        ({"probe": True, "bpe_dropout": 0.1}, "cannot go with --bpe-dropout"),
         ({"epochs": 0}, "--epochs"),
         ({"seed": -1}, "--seed"),
         ({"resume": True}, "no checkpoint"),
@@ -166,10 +169,10 @@ def test_bad_training_input_leaves_nothing(tmp_path, labelled_table, tiny_model,
 
 def test_no_run_writes_over_its_starting_model_or_other_files(tmp_path, labelled_table, tiny_model):
     for output, model in ((tiny_model, tiny_model), (ROOT, None)):
-        with pytest.raises(InputError, match="would replace"):
-            eccdnamamba.finetune(labelled_table, output, model=model)
+        with pytest.raises(InputError, match="also an input"):
+            eccdnamamba.finetune(labelled_table, output, model=model, force=True)
     (tmp_path / "README.md").write_text("mine")
-    with pytest.raises(InputError, match="would replace README"):
+    with pytest.raises(InputError, match=r"README\.md: this file exists"):
         eccdnamamba.finetune(labelled_table, tmp_path, model=tiny_model)
     (tmp_path / "README.md").unlink()
     (tmp_path / "checkpoints").mkdir()

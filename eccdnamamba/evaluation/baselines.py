@@ -1,0 +1,128 @@
+"""What a model has to beat: boosted trees on length, on GC content, and on k-mer frequencies.
+
+They are saved beside the model as plain numbers, so that `evaluate` can score them on any circles.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from onnx.helper import get_attribute_value
+from skl2onnx import to_onnx
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+from ..data.codes import base_codes
+from ..data.tokens import strands_of
+from ..io import Circle
+from .calibration import Adjustment, calibrate
+from .tasks import Classification, Outputs, Task
+
+_CODES = np.array([0, 1, 2, 3, -1000], np.int32)  # low enough to make any 4-mer that holds an ambiguous base negative
+_KS = (2, 3, 4)
+_END_BASES = 4
+_COLUMNS = {"length": slice(0, 1), "GC": slice(1, 2), "k-mers": slice(None)}
+_MOST_CIRCLES = 50_000  # to fit on; it bounds time and memory
+_NODE_FIELDS = ("featureids", "values", "truenodeids", "falsenodeids")
+
+
+def composition(sequence: str) -> np.ndarray:
+    """Length, GC content, the frequency of each 2-, 3- and 4-mer, and the first and last four bases."""
+    kmers = codes = _CODES[base_codes(sequence)]
+    bases = np.bincount(codes[codes >= 0], minlength=4)
+    parts = [np.array([len(codes), bases[1:3].sum() / max(1, bases.sum())])]
+    for k in _KS:
+        kmers = kmers[:-1] * 4 + codes[k - 1 :]
+        counts = np.bincount(kmers[kmers >= 0], minlength=4**k)
+        parts.append(counts / max(1, counts.sum()))
+    parts.append(codes[np.arange(-_END_BASES, _END_BASES) % len(codes)])
+    return np.concatenate(parts, dtype=np.float32)
+
+
+def _features(circles: Sequence[Circle], stranded: bool, cut: str) -> np.ndarray:
+    """(strands, circles, features), from the strands that the model reads."""
+    strands = strands_of([circle.sequence for circle in circles], stranded, cut)
+    return np.array([[composition(sequence) for sequence in strand] for strand in strands])
+
+
+def export_trees(fitted: Any, classes: int) -> list[dict[str, Any]]:
+    """For each output, its starting value and its trees, which scikit-learn itself does not expose.
+
+    A tree is five lists by node: feature, threshold, left child, right child and value.
+    """
+    example = np.zeros((1, fitted.n_features_in_), np.float32)
+    (ensemble,) = (node for node in to_onnx(fitted, example).graph.node if node.op_type.startswith("TreeEnsemble"))
+    arrays = {attribute.name: get_attribute_value(attribute) for attribute in ensemble.attribute}
+    seen = getattr(fitted, "classes_", np.zeros(1, int)).tolist()
+    outputs: list[dict[str, Any]] = [{"start": -30.0, "trees": []} for _ in range(classes)]  # if it was never seen
+    if len(seen) == 2:  # one logit, of the second class against the first
+        outputs[seen.pop(0)]["start"] = 0.0
+    for index, start in zip(seen, arrays["base_values"], strict=True):
+        outputs[index]["start"] = start
+    kind = "class" if "class_ids" in arrays else "target"
+    trees, columns = np.array(arrays["nodes_treeids"]), [np.array(arrays[f"nodes_{name}"]) for name in _NODE_FIELDS]
+    firsts, values = np.flatnonzero(np.diff(trees, prepend=-1)), np.zeros(len(trees))
+    values[firsts[arrays[f"{kind}_treeids"]] + arrays[f"{kind}_nodeids"]] = arrays[f"{kind}_weights"]
+    output_of = dict(zip(arrays[f"{kind}_treeids"], arrays[f"{kind}_ids"], strict=True))
+    for tree, (first, end) in enumerate(pairwise([*firsts, len(trees)])):
+        outputs[seen[output_of[tree]]]["trees"].append([column[first:end].tolist() for column in (*columns, values)])
+    return outputs
+
+
+def run_trees(outputs: list[dict[str, Any]], features: np.ndarray) -> np.ndarray:
+    totals = np.tile([output["start"] for output in outputs], (len(features), 1))
+    for column, output in enumerate(outputs):
+        for tree in output["trees"]:
+            feature, threshold, left, right, value = map(np.array, tree)
+            node, moving = np.zeros(len(features), int), np.arange(len(features))
+            for _ in left:
+                if not len(moving := moving[left[node[moving]] > 0]):  # a leaf's children are 0
+                    break
+                at = node[moving]
+                node[moving] = np.where(features[moving, feature[at]] <= threshold[at], left[at], right[at])
+            totals[:, column] += value[node]
+    return totals
+
+
+@dataclass
+class Baselines:
+    """Like the model, they learn from both strands, average the two, and are calibrated on dev."""
+
+    trees: dict[str, list[dict[str, Any]]]
+    adjustments: dict[str, Any]
+    stranded: bool
+    cut: str
+
+    @classmethod
+    def fit(
+        cls, task: Task, train: Sequence[Circle], dev: Sequence[Circle], stranded: bool, cut: str, seed: int
+    ) -> "Baselines":
+        chosen = [train[index] for index in np.random.default_rng(seed).permutation(len(train))[:_MOST_CIRCLES]]
+        known = _features(chosen, stranded, cut)
+        inputs, targets = np.concatenate(known), np.tile(task.targets(chosen, ""), len(known))
+        settings = {"early_stopping": False, "min_samples_leaf": min(20, 1 + len(inputs) // 10), "random_state": seed}
+        classes = len(task.config["id2label"])
+        kind = HistGradientBoostingClassifier if isinstance(task, Classification) else HistGradientBoostingRegressor
+        fitted = {name: kind(**settings).fit(inputs[:, columns], targets) for name, columns in _COLUMNS.items()}
+        trees = {name: export_trees(model, classes) for name, model in fitted.items()}
+        baselines = cls(trees, dict.fromkeys(trees, Adjustment(1, [0] * classes)), stranded, cut)
+        if isinstance(task, Classification):
+            for name, outputs in baselines(dev).items():
+                baselines.adjustments[name] = calibrate(outputs.values, task.targets(dev, ""), np.ones(classes))
+        return baselines
+
+    def __call__(self, circles: Sequence[Circle]) -> dict[str, Outputs]:
+        strands, outputs = _features(circles, self.stranded, self.cut), {}
+        for name, trees in self.trees.items():
+            raw = np.mean([run_trees(trees, strand[:, _COLUMNS[name]]) for strand in strands], axis=0)
+            outputs[name] = Outputs.adjusted(raw, Adjustment(*self.adjustments[name]))
+        return outputs
+
+    def to_json(self) -> str:
+        return json.dumps(vars(self), separators=(",", ":"))
+
+    @classmethod
+    def from_json(cls, content: bytes) -> "Baselines":
+        return cls(**json.loads(content))

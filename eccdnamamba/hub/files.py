@@ -1,0 +1,33 @@
+"""The files that a model's folder is made of. No others in it are replaced or uploaded."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from ..inference.checkpoint import BASELINES_FILE, BUNDLED
+from ..inference.loading import folder_of
+from ..io import Output, folder_output
+
+ENDPOINT_FILES = ("handler.py", "requirements.txt")
+RESULT_FILES = ("metrics.json", "report.html", BASELINES_FILE)
+MODEL_FILES = (
+    *("model.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json", "README.md"),
+    *sorted(path.name for path in BUNDLED.glob("*_eccdnamamba.py")),
+    *RESULT_FILES,
+    *ENDPOINT_FILES,
+)
+
+
+def model_files(folder: Path) -> list[Path]:
+    return [folder / name for name in MODEL_FILES if (folder / name).is_file()]
+
+
+def files_in_use(*models: Any) -> list[Path]:
+    """The files of these models and of the bundled one, which not even --force replaces."""
+    return [path for folder in filter(None, map(folder_of, (BUNDLED, *models))) for path in model_files(folder)]
+
+
+def model_output(options: Any, models: Sequence[Any], writes: bool = True) -> AbstractContextManager[Output]:
+    """A model takes long to make, so even one that this package wrote is replaced only with --force."""
+    return folder_output(options, MODEL_FILES, None, files_in_use(*models), writes)

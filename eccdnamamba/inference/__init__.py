@@ -1,0 +1,1 @@
+"""A model, loaded once, that embeds, predicts and explains."""

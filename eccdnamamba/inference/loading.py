@@ -1,0 +1,155 @@
+"""`load`, and what a `model` argument stands for: a folder, a Hub id, a loaded model or a transformers model."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from transformers import PreTrainedModel
+
+from ..configuration_eccdnamamba import BiMambaConfig
+from ..data.tokens import StrandEncoder
+from ..errors import InputError
+from ..options.shared import DeviceOptions
+from .checkpoint import (
+    BASELINES_FILE,
+    BUNDLED,
+    is_external,
+    load_network,
+    load_tokenizer,
+    model_file,
+    quiet,
+    reading,
+    refuse_external,
+    stated_config,
+)
+from .model import LoadedModel
+from .runtime import Runtime
+
+
+def load(
+    model: Any = None,
+    *,
+    device: str | None = None,
+    dtype: str | None = None,
+    tokenizer: Any = None,
+    trust_remote_code: bool = False,
+) -> LoadedModel:
+    """Load a model once, to call its `embed`, `predict` and `explain`, or to pass as any function's `model`.
+
+    Args:
+        model: A folder, a Hub id, a loaded model, or a transformers model, which is copied. The default is the
+            bundled model.
+        device: "cpu", "cuda", "cuda:1" or "mps". By default, a GPU if there is one.
+        dtype: "float32" or "bfloat16". By default, bfloat16 on a CUDA GPU that has it.
+        tokenizer: A transformers model's tokenizer. By default, the one in the folder or repo that it came from.
+        trust_remote_code: Let a classifier of another architecture run its own code.
+    """
+    hardware = DeviceOptions.checked({"device": device and str(device), "dtype": dtype and str(dtype)})
+    if tokenizer is not None and not isinstance(model, PreTrainedModel):
+        raise InputError("a tokenizer can be given only with a transformers model; any other has its own")
+    if isinstance(model, LoadedModel):
+        runtime = Runtime.choose(hardware.device or str(model.runtime.device), hardware.dtype or model.runtime.dtype)
+        if runtime.device == model.runtime.device:
+            return replace(model, runtime=runtime)
+        with located(model) as path:
+            return replace(model, network=_read(path, runtime, trust_remote_code)[0], runtime=runtime)
+    runtime, name = Runtime.choose(hardware.device, hardware.dtype), name_of(model)
+    with located(model, tokenizer) as path:
+        loaded = LoadedModel(
+            *_read(path, runtime, trust_remote_code), runtime, name, folder_of(model), hub_id_of(model)
+        )
+        if loaded.is_classifier:
+            with suppress(InputError):  # it was saved without baselines
+                return replace(loaded, baselines=model_file(path, BASELINES_FILE).read_bytes())
+    return loaded
+
+
+def _read(path: str, runtime: Runtime, trust_remote_code: bool) -> tuple[Any, StrandEncoder]:
+    encoder: StrandEncoder
+    if is_external(path):
+        from .external import ExternalClassifier, ExternalEncoder  # the AutoClasses are slow to import
+
+        network = ExternalClassifier(path, trust_remote_code)
+        encoder = ExternalEncoder(network.tokenizer, network.config)
+    else:
+        network = load_network(path)
+        encoder = StrandEncoder(load_tokenizer(path), network.config.stranded, network.config.cut)
+        if len(encoder.tokenizer) > network.config.vocab_size:
+            raise InputError(f"{path}: the tokenizer has more tokens than the model, so it is another model's")
+    return network.to(runtime.device).eval().requires_grad_(False), encoder
+
+
+def name_of(model: Any) -> str:
+    """What messages call a model."""
+    if isinstance(model, LoadedModel):
+        return model.name
+    if isinstance(model, PreTrainedModel):
+        return f"the given {type(model).__name__}"
+    return str(model or "the bundled model")
+
+
+def folder_of(model: Any) -> Path | None:
+    if isinstance(model, LoadedModel):
+        return model.folder
+    return Path(model).resolve() if isinstance(model, str | PathLike) and Path(model).is_dir() else None
+
+
+def hub_id_of(model: Any) -> str | None:
+    if isinstance(model, LoadedModel):
+        return model.hub_id
+    return str(model) if isinstance(model, str | PathLike) and not Path(model).exists() else None
+
+
+@contextmanager
+def located(model: Any, tokenizer: Any = None) -> Iterator[str]:
+    """A folder or Hub id for the model. One in memory gets a temporary copy, so that all load and are checked alike."""
+    if model is None or isinstance(model, str | PathLike):
+        yield str(model or BUNDLED)
+        return
+    if isinstance(model, LoadedModel):
+        network, tokenizer = model.transformers_model, model.tokenizer
+    elif isinstance(model, PreTrainedModel):
+        network, tokenizer = model, _tokenizer_of(model) if tokenizer is None else tokenizer
+    else:
+        advice = "; call its merge_and_unload() first" * hasattr(model, "merge_and_unload")
+        kinds = "a folder, a Hub id, a loaded model or a transformers model"
+        raise TypeError(f"model must be {kinds}, not a {type(model).__name__}{advice}")
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        with quiet():
+            network.save_pretrained(folder)
+            tokenizer.save_pretrained(folder)
+        try:
+            yield folder
+        except InputError as error:
+            raise InputError(str(error).replace(folder, name_of(model))) from None
+
+
+def _tokenizer_of(model: PreTrainedModel) -> Any:
+    if not model.name_or_path:
+        raise InputError(f"{name_of(model)} came from no folder, so use eccdnamamba.load(model, tokenizer=...)")
+    if model.config.model_type == BiMambaConfig.model_type:
+        return load_tokenizer(model.name_or_path)
+    from transformers import AutoTokenizer
+
+    with reading(model.name_or_path):
+        return AutoTokenizer.from_pretrained(model.name_or_path, trust_remote_code=False)
+
+
+def load_for(options: Any, distributed: bool = False) -> LoadedModel:
+    """The model of a command's options. If `distributed`, it shares the work with any processes started beside it."""
+    trusted = getattr(options, "trust_remote_code", None)
+    if trusted is None and isinstance(options.model, str | PathLike):  # the command takes no other architecture
+        refuse_external(str(options.model), stated_config(str(options.model)).get("model_type"))
+    model = load(options.model, device=options.device, dtype=options.dtype, trust_remote_code=bool(trusted)).using(
+        options
+    )
+    if not distributed:
+        return model
+    runtime = model.runtime.distributed()
+    if runtime.world_size > 1 and "-" in (options.source if isinstance(options.source, list) else [options.source]):
+        raise InputError("several processes cannot share standard input; give a file")
+    return replace(model, runtime=runtime)

@@ -1,0 +1,95 @@
+"""Where a model runs: the device, the precision, and this process's place among those that `torchrun` started."""
+
+import atexit
+import os
+import sys
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cached_property
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from tqdm.auto import tqdm
+
+from ..errors import InputError
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """`dtype` is the precision that the user asked for, if any."""
+
+    device: torch.device
+    dtype: str | None
+    rank: int = 0
+    world_size: int = 1
+
+    @classmethod
+    def choose(cls, device: str | None, dtype: str | None) -> "Runtime":
+        """One process, by default on any accelerator."""
+        return cls(_device(device), dtype)
+
+    def distributed(self) -> "Runtime":
+        """Joined to the other processes, if a launcher started any."""
+        if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+            return self
+        if self.device.type == "cuda":
+            torch.cuda.set_device(self.device)
+        if not dist.is_initialized():
+            # The others wait while the first process reads and tokenizes a whole corpus.
+            dist.init_process_group("nccl" if self.device.type == "cuda" else "gloo", timeout=timedelta(hours=3))
+            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+        return replace(self, rank=dist.get_rank(), world_size=dist.get_world_size())
+
+    @cached_property
+    def bf16(self) -> bool:
+        if self.dtype is not None:
+            return self.dtype == "bfloat16"
+        return self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    @property
+    def inference_tokens(self) -> int:
+        """The default token budget of a batch that needs no gradients."""
+        return 16_384 if self.device.type == "cpu" else 131_072
+
+    def progress(self, unit: str, **details: Any) -> Any:
+        """A bar for a terminal or a notebook. On a pipe it would fill the log, and fail if the reader went away."""
+        shown = self.is_main and sys.stderr is not None
+        return tqdm(unit=unit, delay=2, leave=False, disable=None if shown else True, **details)
+
+    def autocast(self) -> AbstractContextManager:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+    def total(self, values: torch.Tensor) -> torch.Tensor:
+        """The sum of `values` over all processes, on the CPU."""
+        if self.world_size > 1:
+            values = values.to(self.device, copy=True)
+            dist.all_reduce(values)
+        return values.cpu()
+
+    def wait(self) -> None:
+        self.total(torch.zeros(1))
+
+
+def _device(name: str | None) -> torch.device:
+    accelerator = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
+    try:
+        device = torch.device(name or accelerator or "cpu")
+    except RuntimeError:
+        raise InputError(f"--device {name!r} is not a device such as cpu, cuda, cuda:1 or mps") from None
+    if device.type == "cpu":
+        return device
+    if device.type == "cuda" and device.index is None:
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    if (
+        accelerator is None
+        or device.type != accelerator.type
+        or (device.index or 0) >= torch.accelerator.device_count()
+    ):
+        raise InputError(f"--device {name or device}: this machine, or this build of torch, has no such device")
+    return device

@@ -1,0 +1,1 @@
+"""Pages, plots and model cards, drawn from plain records."""

@@ -1,0 +1,142 @@
+"""The model card, written from a run's record. It holds no path, and no sequence or id from the training data."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from huggingface_hub import EvalResult, ModelCardData
+
+from ..evaluation.wording import METRIC_NAMES, final_split, shared_warnings
+
+# The start of the Alu repeat, which is common in human eccDNA.
+ALU = "GGCCGGGCGCGGTGGCTCACGCCTGTAATCCCAGCACTTTGGGAGGCCGAGGCGGGCGGATCACGAGGTCAGGAGATCGAGACCATCCTGGC"
+HERE = 'model = "."  # this folder, or its Hub id'
+PAPER = '"eccDNAMamba: A Pre-Trained Model for Ultra-Long eccDNA Sequence Analysis"'
+
+_TASKS = {"BiMambaForSequenceClassification": "text-classification", "BiMambaForMaskedLM": "fill-mask"}
+_TAGS = ["biology", "genomics", "dna"]
+_LIMITS = """## Limits
+
+- For research use only. It is not a diagnostic test.
+- One `[MASK]` is one BPE token, of about 5 bases, not one base.
+- The Hub's free widget does not run custom code, so its examples show outputs recorded from this model. `handler.py`
+  serves the model on an Inference Endpoint.
+- Scores hold for data like that above. A label that belongs to a sample may be learned from the sample's protocol."""
+
+
+def _text(value: object) -> str:
+    """Users' words, with each character that Markdown or HTML could act on written as an entity."""
+    return re.sub(r"[^\w ,.+%²-]|(?<!\w)_|_(?!\w)|(?<=www)\.", lambda match: f"&#{ord(match[0])};", str(value))
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = ["| " + " | ".join(map(_text, row)) + " |" for row in (header, *rows)]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+
+
+def _scores(run: dict[str, Any]) -> tuple[str, dict[str, float]]:
+    split = final_split(run)
+    return split, {name: value for name, value in run.get(split, {}).items() if name not in ("step", "unigram_loss")}
+
+
+def _front_matter(task: str, run: dict[str, Any], **details: Any) -> str:
+    split, scores = _scores(run)
+    dataset: dict[str, Any] = {
+        "dataset_type": "private",
+        "dataset_name": f"This run's {split} circles",
+        "dataset_split": split,
+    }
+    results = [
+        EvalResult(task, metric_type=key, metric_value=round(value, 4), **dataset) for key, value in scores.items()
+    ]
+    metadata = ModelCardData(
+        library_name="transformers",
+        pipeline_tag=task,
+        base_model=run.get("base_model"),
+        eval_results=results or None,
+        model_name="eccDNAMamba" if results else None,
+        **details,
+    )
+    return f"---\n{metadata.to_yaml()}\n---"
+
+
+def _results(run: dict[str, Any]) -> list[str]:
+    split, scores = _scores(run)
+    if not scores:
+        return ["No metrics were measured for this model."]
+    if "baselines" in run:
+        others = {f"boosted trees on {name}": values for name, values in run["baselines"].items()}
+        lead = f"On the {split} circles; the weights were chosen on dev. {run['verdict']}"
+    else:
+        others = {"token frequencies": {"loss": run[split]["unigram_loss"]}}
+        lead = "Nats per hidden token, with 15% of the dev circles' tokens masked singly."
+    rows = (
+        [name, *(f"{values[key]:.3f}" for key in scores)] for name, values in {"this model": scores, **others}.items()
+    )
+    return [lead, _table(["", *(METRIC_NAMES[name] for name in scores)], rows)]
+
+
+def _data(run: dict[str, Any]) -> list[str]:
+    if "circles" not in run:
+        return ["The training data was not recorded."]
+    lines = ["Circles: " + ", ".join(f"{count:,} {name}" for name, count in run["circles"].items()) + "."]
+    if "classes" in run:
+        lines.append(f"Classes: {', '.join(map(_text, run['classes']))}.")
+    return [" ".join([*lines, *shared_warnings(run)])]
+
+
+def _usage(task: str, text: str, config: dict[str, Any]) -> str:
+    notes = {
+        " The package's `embed` and `predict` also read the other strand, and average the two.": not config["stranded"],
+        " They first rotate each circle to a standard start, as in training.": config["cut"] == "unknown",
+        " `predict` weights the probabilities by `class_weights`, so that no class is neglected.": config[
+            "class_weights"
+        ],
+    }
+    return f"""```python
+from transformers import pipeline
+
+{HERE}
+run = pipeline("{task}", model, trust_remote_code=True)
+print(run("{text}")[0])
+```
+
+`trust_remote_code=True` runs the Python files stored with the model.
+The pipeline reads the strand it is given.{"".join(filter(notes.get, notes))}"""
+
+
+def _record(run: dict[str, Any], shape: dict[str, Any]) -> list[str]:
+    settings = shape | {name: value for name, value in run.get("settings", {}).items() if value is not None}
+    rows = ([name, json.dumps(value).strip('"')] for name, value in settings.items())
+    return ["## Data", *_data(run), "## Results", *_results(run), "## Settings", _table(["setting", "value"], rows)]
+
+
+def external_card(model_type: str, run: dict[str, Any]) -> str:
+    sections = [
+        _front_matter("text-classification", run, tags=_TAGS),
+        f"# A {_text(model_type)} model for DNA",
+        "Fine-tuned with `eccdnamamba finetune`, and run with `eccdnamamba predict`. For research use only. "
+        "It has its base model's licence.",
+        *_record(run, {}),
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def model_card(config: dict[str, Any], parameters: int, example: dict[str, Any] | None, run: dict[str, Any]) -> str:
+    """The text of README.md. `example` is for the Hub's widget. `run` is what metrics.json holds, and may be empty."""
+    task = _TASKS.get((config["architectures"] or [""])[0], "feature-extraction")
+    kind = {"fill-mask": "masked language model", "feature-extraction": "encoder"}.get(task, "classifier")
+    kind = "regression model" if config["problem_type"] == "regression" else kind
+    shape = {name: config[name] for name in ("hidden_size", "num_hidden_layers", "topology", "pooling")}
+    tags = ["eccdnamamba", *_TAGS, "custom_code"]
+    sections = [
+        _front_matter(task, run, license="apache-2.0", tags=tags, widget=example and [example]),
+        f"# eccDNAMamba {kind}",
+        f"A bidirectional Mamba-2 {kind} for circular DNA, of {parameters:,} parameters. The code is the "
+        f"`eccdnamamba` package, an independent implementation of {PAPER}. {run.get('origin', '')}".rstrip(),
+        *["## Use", _usage(task, example["text"] if example else ALU, config)],
+        *_record(run, shape),
+        _LIMITS,
+    ]
+    return "\n\n".join(sections) + "\n"

@@ -1,0 +1,48 @@
+"""Print the tables of docs/results.md and docs/cancer-motifs.md, one experiment at a time.
+
+    python recipes/experiments.py EXPERIMENT --data FOLDER -o runs
+
+FOLDER has a folder for each task, and `circles`, each with train.tsv.gz, dev.tsv.gz and test.tsv.gz (.csv.gz for GUE).
+Finished runs are kept in the output, and not repeated.
+"""
+
+import argparse
+import logging
+from pathlib import Path
+
+import hairpin_results
+import length_results
+import motif_results
+import task_results
+from task_results import MODELS, TASKS, Runs
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    experiments = ("tasks", "hairpins", "long-context", "augmentation", "tokens", "gue", "motifs")
+    parser.add_argument("experiment", choices=experiments)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--genome", type=Path, help="hg19, for long-context")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    options = parser.parse_args()
+    if options.experiment == "long-context" and options.genome is None:
+        parser.error("long-context needs --genome")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("eccdnamamba").setLevel(logging.INFO)
+    runs = Runs(options.data, options.output, options.seeds)
+    {
+        "tasks": lambda: task_results.tasks(runs, options.tasks, options.models),
+        "hairpins": lambda: hairpin_results.hairpins(runs),
+        "long-context": lambda: length_results.long_context(runs, options.genome),
+        "augmentation": lambda: task_results.augmentation(runs),
+        "tokens": lambda: length_results.tokens(runs),
+        "motifs": lambda: motif_results.cancer_motifs(runs),
+        "gue": lambda: task_results.gue(runs),
+    }[options.experiment]()
+
+
+if __name__ == "__main__":
+    main()
