@@ -109,9 +109,8 @@ def test_composition_matches_counting(length):
 @pytest.mark.parametrize("labels", [[0, 1], [0, 1, 2], [0, 2], None])
 def test_saved_trees_give_what_scikit_learn_gives(labels):
     known, unseen = np.random.default_rng(0).normal(size=(2, 300, 5)).astype(np.float32)
-    for features in (known, unseen):  # neighbouring float32 values, between which no threshold can be stored
-        features[:, 2] = 1 + (features[:, 2] * 3).round().clip(0) * np.finfo(np.float32).eps
-    signal = (known[:, 2] - 1) * 2e6 + known[:, 0] * known[:, 1]
+    known[:, 2], unseen[:, 2] = known[:, 2].round(), (2 * unseen[:, 2]).round() / 2  # some lie on a threshold
+    signal = known[:, 0] * known[:, 1] + known[:, 2]
     if labels is None:
         trees = HistGradientBoostingRegressor(max_iter=15).fit(known, signal)
         np.testing.assert_allclose(run_trees(export_trees(trees, 1), unseen)[:, 0], trees.predict(unseen), atol=1e-7)

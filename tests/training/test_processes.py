@@ -1,6 +1,7 @@
 """Real processes: two gloo ranks, and a run that is killed."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -8,6 +9,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from safetensors.torch import load_file
 from support import ROOT, free_port, relative_error, run_python
 
@@ -88,7 +90,8 @@ def test_a_killed_run_resumes(tmp_path, labelled_table):
         "save_steps": 1,
     }
     command = [sys.executable, ROOT / "train_pretrain.py", labelled_table, "-o", tmp_path / "killed", *flags(options)]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+    threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}  # their number changes the rounding
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, env=os.environ | threads) as process:
         while process.poll() is None and not list(tmp_path.glob("killed/checkpoints/step-1?")):
             time.sleep(0.005)
         process.kill()
