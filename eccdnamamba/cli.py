@@ -7,14 +7,14 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import Field, fields
+from dataclasses import Field
 from typing import Any, NoReturn
 
 import eccdnamamba
 
 from . import options
 from .errors import InputError
-from .option_base import REQUIRED, Options, choices_of, flag, help_of, types_of
+from .option_base import REQUIRED, Options, choices_of, flag, help_of, options_of, types_of
 
 _FOR_ARGPARSE = ("action", "const", "metavar", "nargs", "required", "type")
 _SECTIONS = ("training", "hardware", "reading the input", "labels")
@@ -33,11 +33,22 @@ def build_parser() -> argparse.ArgumentParser:
         kind: type[Options] = getattr(options, f"{name.capitalize()}Options")
         command = commands.add_parser(name, help=kind.__doc__, description=kind.__doc__)
         sections = {title: command.add_argument_group(title) for title in _SECTIONS}
-        for option in sorted(fields(kind), key=lambda option: not option.metadata.get("positional")):
+        for option in options_of(kind):
             if option.name not in kind.without_flags:
                 origin = next(base for base in kind.mro()[::-1] if option.name in vars(base).get("__annotations__", ()))
                 _add_flag(sections.get(vars(origin).get("section", ""), command), option)
+        needed = (
+            _usage(option)
+            for option in options_of(kind)
+            if option.default is REQUIRED or "positional" in option.metadata
+        )
+        command.usage = f"%(prog)s {' '.join([*needed, '[options]'])}"
     return parser
+
+
+def _usage(option: Field) -> str:
+    name, many = option.metadata.get("flags", [flag(option.name)])[0], "..." * ("nargs" in option.metadata)
+    return f"{name} " * name.startswith("-") + option.metadata.get("metavar", option.name.upper()) + many
 
 
 def _add_flag(section: Any, option: Field) -> None:

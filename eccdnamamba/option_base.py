@@ -31,7 +31,8 @@ def option(default: Any, help: str, **details: Any) -> Any:
     Args:
         details: `valid`, the `Range` of a number; `setting`, if it affects a trained model, and so belongs in the card
             and must match on resuming; `is_input`, if it names files that no output may replace; `otherwise`, what a
-            default of None stands for; `flags`, if it is not `--its-name`. Any others are for argparse.
+            default of None stands for; `flags`, if it is not `--its-name`; `positional`, if Python takes it without
+            its name. Any others are for argparse.
     """
     return field(default=default, metadata={"help": help, **details})
 
@@ -39,6 +40,10 @@ def option(default: Any, help: str, **details: Any) -> Any:
 def inherited(parent: Any, name: str, default: Any, **details: Any) -> Any:
     """A parent class's option, with another default."""
     return field(default=default, metadata={**parent.__dataclass_fields__[name].metadata, **details})
+
+
+def options_of(kind: Any) -> list[Field]:
+    return sorted(fields(kind), key=lambda option: "positional" not in option.metadata)
 
 
 def flag(name: str) -> str:

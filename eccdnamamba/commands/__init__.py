@@ -2,11 +2,10 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import fields
 from functools import wraps
 from typing import Any, TypeVar
 
-from ..option_base import REQUIRED, help_of
+from ..option_base import REQUIRED, help_of, options_of
 
 Result = TypeVar("Result")
 
@@ -14,7 +13,7 @@ Result = TypeVar("Result")
 def command(run: Callable[[Any], Result]) -> Callable[..., Result]:
     """Turn a function of one options object into a function of those options, with each in its docstring."""
     kind, parameter = run.__annotations__["options"], inspect.Parameter
-    options = sorted(fields(kind), key=lambda option: not option.metadata.get("positional"))
+    options = options_of(kind)
     parameters = [
         parameter(
             option.name,

@@ -1,4 +1,4 @@
-"""Dealing indivisible sets of records to splits, in proportion and class by class."""
+"""Allocating indivisible sets of records to splits, in proportion and class by class."""
 
 import random
 from collections import Counter
@@ -9,20 +9,20 @@ def allocate(
     units: Sequence[list[int]], classes: Sequence[str | None], shares: dict[str, float], rng: random.Random
 ) -> dict[str, list[int]]:
     """Give each unit, a list of indices into `classes`, to one split. `shares` are positive and sum to 1."""
-    dealer = _Dealer(units, classes, shares)
+    allocation = _Allocation(units, classes, shares)
     order = rng.sample(range(len(units)), len(units))
     # Only units big enough to upset a split go first. Sorting them all would keep every hot spot out of the test set.
-    order.sort(key=lambda unit: -int(dealer.weight(unit) / min(shares.values())))
+    order.sort(key=lambda unit: -int(allocation.weight(unit) / min(shares.values())))
     for unit in order:
-        dealer.give(unit, min(shares, key=lambda name: dealer.cost(unit, name)))
-    dealer.fill_gaps(sorted(order, key=lambda unit: len(units[unit])))
+        allocation.assign(unit, min(shares, key=lambda name: allocation.cost(unit, name)))
+    allocation.fill_gaps(sorted(order, key=lambda unit: len(units[unit])))
     sides: dict[str, list[int]] = {name: [] for name in shares}
-    for unit, name in dealer.side.items():
+    for unit, name in allocation.side.items():
         sides[name] += units[unit]
     return sides
 
 
-class _Dealer:
+class _Allocation:
     def __init__(self, units: Sequence[list[int]], classes: Sequence[str | None], shares: dict[str, float]) -> None:
         self.shares = shares
         self.totals = Counter(classes)
@@ -35,12 +35,12 @@ class _Dealer:
         return max(count / self.totals[label] for label, count in self.contents[unit].items())
 
     def cost(self, unit: int, name: str) -> float:
-        """How full the split would be of the unit's classes: the Sainte-Lague rule for dealing seats."""
+        """How full the split would be of the unit's classes: the Sainte-Lague rule for allocating seats."""
         held = self.held[name]
         fill = sum(n * (held[label] + n / 2) / self.totals[label] ** 2 for label, n in self.contents[unit].items())
         return fill / self.shares[name]
 
-    def give(self, unit: int, name: str) -> None:
+    def assign(self, unit: int, name: str) -> None:
         if unit in self.side:
             self.held[self.side[unit]].subtract(self.contents[unit])
         self.side[unit] = name
@@ -55,5 +55,5 @@ class _Dealer:
                     break
                 content, donor = self.contents[unit], self.held[self.side[unit]]
                 if missing & content.keys() and (rank == 0 or all(donor[label] > n for label, n in content.items())):
-                    self.give(unit, name)
+                    self.assign(unit, name)
                     missing -= content.keys()

@@ -19,11 +19,11 @@ def normalise(sequence: str) -> str:
         return sequence
     sequence = without_numbers("".join(sequence.split())).replace("U", "T")
     ambiguous = sequence.encode().translate(None, _BASES)
-    foreign = ambiguous.translate(None, _LETTERS).decode()
-    if len(ambiguous) > max(len(sequence) / 2, 10 * (not foreign)) and sequence.rstrip("*").isalpha():
+    invalid = ambiguous.translate(None, _LETTERS).decode()
+    if len(ambiguous) > max(len(sequence) / 2, 10 * (not invalid)) and sequence.rstrip("*").isalpha():
         raise InputError(f"this looks like protein or text, not DNA: {sequence[:20]}{'...' * (len(sequence) > 20)}")
-    if foreign:
-        raise InputError(f"{foreign[0]!r} at base {sequence.index(foreign[0]) + 1:,} is not a DNA letter")
+    if invalid:
+        raise InputError(f"{invalid[0]!r} at base {sequence.index(invalid[0]) + 1:,} is not a DNA letter")
     return sequence
 
 

@@ -90,7 +90,7 @@ class _Reader:
             skipped = skipped or self.stack.enter_context(SkipLog())
             if self.options.labels:
                 self.label_table = read_label_table(self.options)
-            fullest, barren, footprints = None, [], 0
+            largest, without_circles, footprints = None, [], 0
             for item in open_sources(source, self.options, self.labelled):
                 tally = Tally(item, self.options)
                 try:
@@ -98,13 +98,13 @@ class _Reader:
                 except EmptyFileError:
                     tally.is_empty = True
                 tally.refuse_if_misread()
-                fullest = tally if fullest is None or tally.rows > fullest.rows else fullest
-                barren += [item.name] * (not tally.rows)
+                largest = tally if largest is None or tally.rows > largest.rows else largest
+                without_circles += [item.name] * (not tally.rows)
                 footprints += tally.footprints
             if not self.kept:
-                raise fullest.failure() if fullest else InputError("no sequences were given")
-            if barren:
-                log.warning(f"No circles were found in {', '.join(barren)}")
+                raise largest.failure() if largest else InputError("no sequences were given")
+            if without_circles:
+                log.warning(f"No circles were found in {', '.join(without_circles)}")
             if footprints:
                 log.warning(
                     f"Only a footprint is known for {footprints:,} of {self.kept:,} circles: the input does not give "

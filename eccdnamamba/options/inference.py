@@ -79,7 +79,7 @@ class MotifsOptions(InferenceOptions, DeviceOptions):
         None, "known motifs, such as CIS-BP's", otherwise="JASPAR's vertebrates", is_input=True, metavar="MEME"
     )
     gene_sets: StrPath | None = option(None, "run GSEA-Preranked on the ranked factors", is_input=True, metavar="GMT")
-    match_gc: bool = option(True, "compare only circles of similar GC content", flags=["--no-match-gc"])
+    match_gc: bool = option(True, "match the two sets in GC content", flags=["--no-match-gc"])
     threshold: float = option(0.01, "the largest E-value of a motif to keep", valid=POSITIVE, metavar="E")
     max_motifs: int = option(50, "stop after this many motifs in each contrast", valid=POSITIVE)
     seed: int = shared.seed("for the held-out circles and GSEA")

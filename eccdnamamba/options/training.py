@@ -50,7 +50,12 @@ class FinetuneOptions(TrainingOptions):
         None, "train only the last K layers of each stack, and what follows them", valid=at_least(0), metavar="K"
     )
     lora: int | None = setting(
-        None, "train low-rank updates and the head; RANK is 8", valid=POSITIVE, nargs="?", const=8, metavar="RANK"
+        None,
+        "train low-rank updates, of rank 8 unless given, and the head",
+        valid=POSITIVE,
+        nargs="?",
+        const=8,
+        metavar="RANK",
     )
     probe: bool = setting(False, "train only the head, on embeddings that are computed once")
     patience: int = setting(4, "stop after this many dev scores with no new best", valid=POSITIVE)
@@ -89,7 +94,7 @@ class PretrainOptions(TrainingOptions):
     mean_span: float = setting(3.0, "the mean number of tokens in a masked span", valid=at_least(1))
     structure: float | None = setting(None, "the weight of a loss on hairpins and composition; try 4", valid=POSITIVE)
     folding: float | None = setting(None, "the weight of a loss on folding energy; try 3", valid=POSITIVE)
-    spelling: bool = setting(True, "share what similar tokens' embeddings learn", flags=["--no-spelling"])
+    spelling: bool = setting(True, "add a term from each token's spelling to its embedding", flags=["--no-spelling"])
     epochs: float = inherited(TrainingOptions, "epochs", 3)
     batch_size: int = inherited(TrainingOptions, "batch_size", 144)
     learning_rate: float = inherited(TrainingOptions, "learning_rate", 5e-4)
