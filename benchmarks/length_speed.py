@@ -26,7 +26,7 @@ def length(plot: Path | None) -> None:
     times, memory = zip(*(in_new_process(_embed, bases) for bases in LENGTHS), strict=True)
     rows = zip(LENGTHS, times, memory, strict=True)
     print_table(
-        ["bases", "s", "s a Mb", "GB"], ([f"{n:,}", f"{t:.2f}", f"{1e6 * t / n:.1f}", f"{m:.2f}"] for n, t, m in rows)
+        ["bases", "s", "s per Mb", "GB"], ([f"{n:,}", f"{t:.2f}", f"{1e6 * t / n:.1f}", f"{m:.2f}"] for n, t, m in rows)
     )
     if plot:
         import matplotlib.pyplot as plt

@@ -1,6 +1,11 @@
+import numba
+import pytest
 from support import run_python
 
 
+@pytest.mark.skipif(
+    not hasattr(numba.config, "CACHE_LOCATOR_CLASSES"), reason="needs a numba whose cache can be denied"
+)
 def test_loops_compile_where_no_cache_can_be_written():
     program = """
 import eccdnamamba.analysis.motif_kernels

@@ -1,16 +1,17 @@
 """The README's code runs, and the docs name only commands and flags that exist."""
 
+import random
 import re
 import shlex
 import shutil
 
 import pytest
-from support import ROOT, code_blocks
+from support import ROOT, code_blocks, random_dna
 
 from eccdnamamba.cli import build_parser, main
 
 README = (ROOT / "README.md").read_text()
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "recipes/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def commands(markdown):
@@ -22,7 +23,7 @@ def commands(markdown):
             for index, word in enumerate(words):
                 if word in scripts or word in ("eccdnamamba", "./run"):
                     arguments = [*filter(None, [scripts.get(word)]), *words[index + 1 :]]
-                    yield from [] if arguments == ["test"] else [arguments]
+                    yield from [] if arguments[:1] == ["test"] else [arguments]
                     break
 
 
@@ -43,7 +44,7 @@ def workplace(tmp_path, monkeypatch, labelled_table):
 def test_the_readmes_commands_run(workplace):
     assert [main(arguments) for arguments in commands(README)] == [0, 0, 0, 0]
     assert (workplace / "embeddings.npz").exists()
-    assert (workplace / "calls.tsv").read_text().startswith("id\tlength\tlabel\tp_cancer\tp_healthy\n")
+    assert (workplace / "predictions.tsv").read_text().startswith("id\tlength\tlabel\tp_cancer\tp_healthy\n")
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/embedding.md", "docs/architecture.md", "docs/explaining.md"])
@@ -54,6 +55,15 @@ def test_python_blocks_run(workplace, page, tiny_classifier):
     assert blocks
     for block in blocks:
         exec(block, names)
+
+
+@pytest.mark.slow
+def test_the_worked_example_runs(workplace):
+    (workplace / "hg19.fa").write_text(f">chr20\n{random_dna(random.Random(0), 270_000)}\n")
+    (workplace / "OVCAR8.bed").write_text("".join(f"chr20\t{at}\t{at + 150}\n" for at in range(0, 60_000, 1_000)))
+    (workplace / "HeLaS3.bed").write_text("chr20\t261528\t262655\n")
+    assert [main(arguments) for arguments in commands((ROOT / "docs/example.md").read_text())] == [0] * 6
+    assert len(list(workplace.glob("why/*/001_*"))) == 2
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -74,5 +84,5 @@ def test_the_reference_names_every_command_and_flag():
     flags = {
         action.option_strings[-1] for sub in subcommands.values() for action in sub._actions if action.option_strings
     }
-    assert set(re.findall(r"--[a-z][a-z-]+", text)) - {"--output"} == flags - {"--output"}
+    assert set(re.findall(r"--[a-z][a-z-]+", text)) - {"--output", "--version"} == flags - {"--output"}
     assert all(f"`{name} " in text or f"`{name}`" in text for name in subcommands)

@@ -14,7 +14,6 @@ StrPath = str | PathLike[str]
 LONGEST_RECORD = 300_000_000  # the limit where none is set; above the longest human chromosome
 
 NONE = "none"  # in place of a column's name: no column has this role
-NAMED_ROLES = ("id", "sequence", "chrom", "start", "end", "strand", "regions", "length", "order")
 
 _UNITS = {"": 1, "k": 1_000, "m": 1_000_000}
 
