@@ -58,6 +58,8 @@ class BiMambaConfig(PreTrainedConfig):
             or anywhere (`unknown`).
         class_weights: `predict` chooses the class with the largest probability times its weight, so that no class is
             neglected. None weighs all alike.
+        training_range: The least and greatest `length`, `gc` and `ambiguous` fraction of a classifier's training
+            circles. `predict` gives no prediction for a circle far outside them.
     """
 
     model_type = "eccdnamamba"
@@ -77,6 +79,7 @@ class BiMambaConfig(PreTrainedConfig):
     stranded: bool = False
     cut: str = "known"
     class_weights: list[float] | None = None
+    training_range: dict[str, list[float]] | None = None
     classifier_dropout: float = 0.0
     layer_norm_epsilon: float = 1e-5
     initializer_range: float = 0.02

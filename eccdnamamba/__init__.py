@@ -6,7 +6,7 @@ from typing import Any
 __version__ = "0.6.0"
 
 COMMANDS = (
-    *("embed", "predict", "finetune", "evaluate", "pretrain", "explain", "motifs"),
+    *("profile", "embed", "predict", "finetune", "evaluate", "pretrain", "explain", "motifs"),
     *("extract", "controls", "push", "convert", "demo"),
 )
 _MODULES = {

@@ -87,6 +87,8 @@ class Options:
             for name, value in given.items()
             if value is not None or NoneType in types_of(known[name])
         }
+        if absent := [name for name, option in known.items() if option.default is REQUIRED and name not in values]:
+            raise InputError(f"{flag(absent[0])} is required")
         options = cls(**values)
         options.check()
         for name, reason in options.unused().items():
@@ -108,12 +110,16 @@ class Options:
         names, unused = [option.name for option in fields(self) if option.metadata.get("setting")], self.unused()
         return {name: None if name in unused else getattr(self, name) for name in names}
 
-    def inputs(self) -> list[Any]:
-        return [getattr(self, option.name) for option in fields(self) if option.metadata.get("is_input")]
+    def inputs(self, mark: str = "is_input") -> list[Any]:
+        """The values of the options that have this mark, and were given."""
+        values = (getattr(self, option.name) for option in fields(self) if option.metadata.get(mark))
+        return [value for value in values if value is not None]
 
 
 def _checked(option: Field, value: Any) -> Any:
     kind, choices, valid = types_of(option)[0], choices_of(option), option.metadata.get("valid")
+    if isinstance(value, str) and not value and "has_circles" not in option.metadata:  # as from an unset shell variable
+        raise InputError(f"{flag(option.name)} is empty")
     if choices and value not in choices:
         raise InputError(f"{flag(option.name)} must be {' or '.join(choices)}, not {value!r}")
     if kind in (int, float):

@@ -13,28 +13,31 @@ from pathlib import Path
 import hairpin_results
 import length_results
 import motif_results
+import sample_results
 import task_results
 from task_results import MODELS, TASKS, Runs
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    experiments = ("tasks", "hairpins", "long-context", "augmentation", "tokens", "gue", "motifs")
+    experiments = ("tasks", "samples", "checks", "hairpins", "long-context", "augmentation", "tokens", "gue", "motifs")
     parser.add_argument("experiment", choices=experiments)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--genome", type=Path, help="hg19, for long-context")
+    parser.add_argument("--genome", type=Path, help="hg19, for samples and long-context")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("-o", "--output", type=Path, required=True)
     options = parser.parse_args()
-    if options.experiment == "long-context" and options.genome is None:
-        parser.error("long-context needs --genome")
+    if options.experiment in ("samples", "long-context") and options.genome is None:
+        parser.error(f"{options.experiment} needs --genome")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("eccdnamamba").setLevel(logging.INFO)
-    runs = Runs(options.data, options.output, options.seeds)
+    runs = Runs(options.data, options.output, options.seeds, options.genome)
     {
         "tasks": lambda: task_results.tasks(runs, options.tasks, options.models),
+        "samples": lambda: sample_results.cancer_samples(runs),
+        "checks": lambda: sample_results.checks(runs),
         "hairpins": lambda: hairpin_results.hairpins(runs),
         "long-context": lambda: length_results.long_context(runs, options.genome),
         "augmentation": lambda: task_results.augmentation(runs),

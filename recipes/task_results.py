@@ -41,6 +41,7 @@ class Runs:
     data: Path
     output: Path
     seeds: int
+    genome: Path | None = None
 
     def each_seed(self, name: str, work: Callable[[Path, int], dict[str, Any]]) -> list[dict[str, Any]]:
         paths = [self.output / f"{name}-{seed}.json" for seed in range(self.seeds)]

@@ -82,6 +82,10 @@ def _circles_tab(model: LoadedModel, classifier: Any, downloads: Path) -> None:
 
     def classify(text: str, upload: str | None) -> dict[str, Any]:
         rows = classifier.predict(_circles(text, upload))
+        blank = [
+            name for name in ("sample", "location", "reason") if name == "sample" or not any(row[name] for row in rows)
+        ]
+        rows = [{name: value for name, value in row.items() if name not in blank} for row in rows]
         cells = [[round(value, 4) if isinstance(value, float) else value for value in row.values()] for row in rows]
         return {"headers": list(rows[0]), "data": cells}
 

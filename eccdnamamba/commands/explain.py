@@ -21,7 +21,7 @@ def explain(options: ExplainOptions) -> list[Explanation] | None:
     model = load_for(options)
     with folder_output(options, ATTRIBUTION_FILES, "explain") as output:
         circles = output.read(options.source, options.for_model(model.config))
-        explanations = model.explanations(circles, options, describe(options.source))
+        explanations = model.explanations(circles, options, describe(options.source), output.skipped)
         if options.output is None:
             return list(explanations)
         plots = options.plots if options.plots is not None else _PLOTS if options.ids is None else float("inf")

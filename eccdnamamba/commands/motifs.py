@@ -25,7 +25,7 @@ def motifs(options: MotifsOptions) -> list[Contrast]:
     """
     if missing := [name for name in ("memelite", "pyjaspar", "gseapy") if not find_spec(name)]:
         raise InputError(f"motifs needs {missing[0]}: in the checkout, run pip install '.[analysis]'")
-    with folder_output(options, MOTIF_FILES, "motifs") as output:
+    with folder_output(options, MOTIF_FILES, "motifs", _files_of(options.model)) as output:
         database = Database.load(options.database)
         gene_sets = None if options.gene_sets is None else read_gmt(options.gene_sets)
         contrasts = _by_prediction(options, output) if options.model is not None else [_given(options, output)]
@@ -40,6 +40,14 @@ def motifs(options: MotifsOptions) -> list[Contrast]:
         write_results(output.path, contrasts, database.name)
     log.info(f"Wrote motifs.tsv, motifs.meme, the factors and report.html to {options.output}")
     return contrasts
+
+
+def _files_of(model: object) -> list[Path]:
+    if model is None:
+        return []
+    from ..hub.files import files_in_use  # it imports torch
+
+    return files_in_use(model)
 
 
 def _given(options: MotifsOptions, output: Output) -> Contrast:
@@ -60,7 +68,9 @@ def _by_prediction(options: MotifsOptions, output: Output) -> list[Contrast]:
     model, place = load_for(options), describe(options.source)
     positive = positive_class(model.classes, options.positive, model.name)
     log.info(f"The positive class is {model.classes[positive]}")
-    circles = list(output.read(options.source, options.for_model(model.config), labelled=True))
+    circles = list(
+        model.within_range(output.read(options.source, options.for_model(model.config), True), output.skipped)
+    )
     actual = Classification(model.classes).targets(circles, place) == positive
-    predicted = [row["label"] == model.classes[positive] for row in model.predictions(circles)]
+    predicted = [row["label"] == model.classes[positive] for _, row in model.predictions(circles)]
     return outcome_contrasts(circles, actual.tolist(), predicted, options, place)

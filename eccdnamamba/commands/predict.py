@@ -2,31 +2,62 @@
 
 import logging
 from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from ..inference.loading import load_for
-from ..io import file_output, write_table
-from ..io.writers import TABLE_SUFFIXES
+from ..io import Circle, file_output, write_table
+from ..io.bed_writer import BED_SUFFIXES, write_predictions
+from ..io.writers import TABLE_SUFFIXES, write_records
 from ..options import PredictOptions
 from . import command
 
 log = logging.getLogger(__name__)
 
+Results = Iterator[tuple[Circle, dict[str, Any]]]
+
 
 @command
 def predict(options: PredictOptions) -> list[dict[str, Any]] | None:
-    """The columns are `id`, `length`, and either `label` and a `p_<class>` for each class, or a regression's `value`.
+    """The columns are `id`, `length`, `label` and a `p_<class>` for each class, `sample`, `location` and `reason`.
 
-    Without an `output`, the rows are returned.
+    A regression model gives a `value` in place of the label and probabilities. Without an `output`, the rows are
+    returned.
     """
     model = load_for(options, distributed=options.output is not None)
-    with file_output(options, TABLE_SUFFIXES, model.runtime.is_main) as output:
-        rows = model.predictions(output.read(options.source, options.for_model(model.config)))
-        if options.output is None:
-            return list(rows)
-        if not model.runtime.is_main:
-            deque(rows, maxlen=0)
-            return None
-        count = write_table(output.path, model.prediction_columns, ([*row.values()] for row in rows))
-    log.info(f"Wrote {count:,} predictions to {options.output}")
+    suffixes = TABLE_SUFFIXES + (() if options.by_sample else BED_SUFFIXES)
+    with file_output(options, suffixes, model.runtime.is_main) as output:
+        circles = output.read(options.source, options.for_model(model.config))
+        if options.by_sample:
+            calls = model.sample_calls(circles, output.skipped)
+            if options.output is None or not model.runtime.is_main:
+                return calls
+            written = f"{write_records(output.path, calls):,} samples' calls"
+        else:
+            results = _reporting_abstentions(model.predictions(circles), options.force)
+            if options.output is None:
+                return [row for _, row in results]
+            if not model.runtime.is_main:
+                deque(results, maxlen=0)
+                return None
+            written = f"{_write(output.path, results, model.prediction_columns):,} predictions"
+    log.info(f"Wrote {written} to {options.output}")
     return None
+
+
+def _write(path: Path, results: Results, columns: list[str]) -> int:
+    if path.name.lower().endswith(BED_SUFFIXES):
+        return write_predictions(path, results)
+    numeric = [name for name in columns if name == "value" or name.startswith("p_")]
+    return write_table(path, columns, ([*row.values()] for _, row in results), numeric)
+
+
+def _reporting_abstentions(results: Results, force: bool) -> Results:
+    count = 0
+    for circle, row in results:
+        count += row["reason"] is not None
+        yield circle, row
+    if count:
+        outcome = "were predicted all the same" if force else "have no prediction; --force gives them one"
+        log.warning(f"{count:,} circles are outside the model's training range, as their `reason` says, and {outcome}")

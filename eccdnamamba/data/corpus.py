@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from datasets import Dataset
+from datasets import Dataset, concatenate_datasets
 
 from ..io import Circle
-from .tokens import StrandEncoder, windows
+from .tokens import WINDOW_CIRCLES, StrandEncoder, windows
 
 _STRANDS = ("forward", "reverse")
 
@@ -43,10 +43,11 @@ def write_tokens(folder: Path, splits: Iterable[str], encoder: StrandEncoder) ->
 
 
 class Corpus:
-    """A file that `write_tokens` wrote."""
+    """Files that `write_tokens` wrote, end to end."""
 
-    def __init__(self, path: Path) -> None:
-        self.dataset = Dataset.from_file(str(path))
+    def __init__(self, *paths: Path) -> None:
+        parts = [Dataset.from_file(str(path)) for path in paths]
+        self.dataset = concatenate_datasets(parts) if parts[1:] else parts[0]
         self.strands = self.dataset.num_columns
 
     def __len__(self) -> int:
@@ -56,9 +57,10 @@ class Corpus:
         table = self.dataset.data.fast_gather(indices)
         return [table[strand][place].values.to_numpy() for place, strand in enumerate(strands)]
 
-    def strand(self, strand: int) -> list[np.ndarray]:
-        """Every row of one strand, as views of the file."""
-        return [row.values.to_numpy() for row in self.dataset.data.column(strand)]
+    def strand(self, strand: int, indices: np.ndarray) -> list[np.ndarray]:
+        """Rows of one strand, as views of the files."""
+        blocks = (indices[start : start + WINDOW_CIRCLES].tolist() for start in range(0, len(indices), WINDOW_CIRCLES))
+        return [row for block in blocks for row in self.rows(block, [strand] * len(block))]
 
     @cached_property
     def tokens(self) -> int:

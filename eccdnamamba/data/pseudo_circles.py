@@ -31,6 +31,12 @@ def with_controls(circles: Sequence[Circle], exclude: Any, options: ControlsOpti
         return _paired(circles, places, genome, skipped, options)
 
 
+def control_loci(circles: Sequence[Circle], genome: Genome, seed: int) -> dict[int, Fragment]:
+    """A GC-matched control for each circle that one can be found for, by the circle's index."""
+    known = Coverage(fragment for circle in circles for fragment in circle.fragments)
+    return _place(circles, genome, known, True, np.random.default_rng(seed))
+
+
 def _known_loci(
     circles: Sequence[Circle], skipped: list[Fragment], exclude: Any, genome: Genome, settings: ReadOptions
 ) -> Coverage:

@@ -1,53 +1,153 @@
-"""Splits that do not leak, and a report on splits that were made elsewhere."""
+"""Splits that keep related circles together, and a report on splits that were made elsewhere."""
 
-import hashlib
 import logging
 import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
 
+import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from ..errors import InputError
-from ..io.circle import Circle, Fragment, chromosome_group
+from ..io.circle import Circle, chromosome_group
 from .allocation import allocate
 from .intervals import Coverage
+from .near_copies import SketchIndex, near_pairs, sketches
 from .rotation import canonical_rotation
 
 log = logging.getLogger(__name__)
 
+Sides = dict[str, list[int]]
 
-class _Identity(NamedTuple):
-    """Everything by which a circle can be related to another."""
-
-    digest: bytes
-    fragments: tuple[Fragment, ...]
-    groups: tuple[str, ...]
-
-    @classmethod
-    def of(cls, circle: Circle) -> "_Identity":
-        digest = hashlib.blake2b(canonical_rotation(circle.sequence).encode(), digest_size=16).digest()
-        groups: tuple[str, ...] = (circle.group,) if circle.group else ()
-        if circle.group and circle.group == chromosome_group(circle.fragments):
-            groups = tuple(circle.group.split("+"))  # a chimeric circle belongs to each of its chromosomes
-        return cls(digest, circle.fragments, groups)
+_SHARED = {
+    "duplicates": "circles that duplicate one in {}",
+    "near_copies": "other near copies",
+    "overlapping_loci": "circles that overlap one in {}",
+    "groups": "groups in both",
+}
 
 
-class _Contents:
-    """What one side of a split holds, for asking whether a circle from the other side is in it."""
+def _groups_of(circle: Circle) -> tuple[str, ...]:
+    if circle.group and circle.group == chromosome_group(circle.fragments):
+        return tuple(circle.group.split("+"))  # a chimeric circle belongs to each of its chromosomes
+    return (circle.group,) if circle.group else ()
 
-    def __init__(self, members: Sequence[_Identity]) -> None:
-        self.digests = {member.digest for member in members}
-        self.groups = {group for member in members for group in member.groups}
-        self.coverage = Coverage(fragment for member in members for fragment in member.fragments)
 
-    def duplicates(self, other: _Identity) -> bool:
-        return other.digest in self.digests
+class Relations:
+    """Everything by which the circles can be related to each other. Methods take and return their indices."""
 
-    def overlaps(self, other: _Identity) -> bool:
-        return any(map(self.coverage.block_of, other.fragments))
+    def __init__(self, circles: Sequence[Circle]) -> None:
+        self.circles, self.groups = circles, [*map(_groups_of, circles)]
+        self.sketches = sketches(circle.sequence for circle in circles)
+
+    @cached_property
+    def molecules(self) -> np.ndarray:
+        """Numbers that are equal for equal, rotated or reverse-complemented sequences."""
+        numbers: dict[Hashable, int] = {}
+        keys = [
+            (len(circle.sequence), sketch.tobytes()) for circle, sketch in zip(self.circles, self.sketches, strict=True)
+        ]
+        repeated = {key for key, count in Counter(keys).items() if count > 1}
+        exact = (
+            canonical_rotation(c.sequence) if key in repeated else key
+            for c, key in zip(self.circles, keys, strict=True)
+        )
+        return np.array([numbers.setdefault(key, len(numbers)) for key in exact], int)
+
+    def coverage(self, members: Iterable[int]) -> Coverage:
+        return Coverage(fragment for index in members for fragment in self.circles[index].fragments)
+
+    def between(self, known: Sequence[int], others: Sequence[int]) -> dict[str, np.ndarray]:
+        """For each of `others`, how it is related to any of `known`."""
+        duplicates, coverage = np.isin(self.molecules[others], self.molecules[known]), self.coverage(known)
+        overlaps = [any(map(coverage.block_of, self.circles[index].fragments)) for index in others]
+        near = SketchIndex(self.sketches[known]).holds(self.sketches[others]) & ~duplicates
+        return {"duplicates": duplicates, "near_copies": near, "overlapping_loci": np.array(overlaps, bool)}
+
+    def unrelated(self, members: Sequence[int], held_out: Sequence[int]) -> list[int]:
+        related = np.any([*self.between(held_out, members).values()], axis=0)
+        return np.asarray(members, int)[~related].tolist()
+
+    def families(self, members: Sequence[int], by_group: bool = True) -> list[list[int]]:
+        """The sets of circles that no split may divide, as places in `members`."""
+        coverage = self.coverage(members)
+        keys = (
+            [
+                self.molecules[i],
+                *self.groups[i] * by_group,
+                *filter(None, map(coverage.block_of, self.circles[i].fragments)),
+            ]
+            for i in members
+        )
+        return _linked(keys, near_pairs(self.sketches[members]).tolist())
+
+    def whole_groups(self, members: Sequence[int]) -> list[list[int]]:
+        return _linked((self.groups[index][:1] or [self.molecules[index]] for index in members), [])
+
+    def split(
+        self,
+        members: Sequence[int],
+        classes: Sequence[str | None],
+        fractions: dict[str, float],
+        seed: int,
+        by_group: bool,
+    ) -> Sides:
+        """As `split_circles`, for some of the circles, each of which has one of `classes`."""
+        shares = {name: share / sum(fractions.values()) for name, share in fractions.items() if share}
+        families = self.families(members, by_group)
+        groups = {group for index in members for group in self.groups[index]} if by_group else set()
+        sides = allocate(families, classes, shares, random.Random(seed))
+        if groups and not _as_good(
+            sides, ideal := allocate(self.whole_groups(members), classes, shares, random.Random(seed)), classes
+        ):
+            sides = self._purged(members, ideal, shares)
+        _check(sides, classes, shares, len(families), groups)
+        return {name: [members[place] for place in sorted(sides.get(name, []))] for name in fractions}
+
+    def _purged(self, members: Sequence[int], sides: Sides, shares: dict[str, float]) -> Sides:
+        """Leave out whatever relates a split to a smaller one, and chimeric circles that span two splits."""
+        groups, places = [self.groups[index] for index in members], {index: at for at, index in enumerate(members)}
+        owner = {group: name for name, side in sides.items() for place in side for group in groups[place][:1]}
+        kept: Sides = {}
+        for name in sorted(shares, key=shares.__getitem__, reverse=True)[
+            ::-1
+        ]:  # of two equals, the later is kept whole
+            held_out = [members[place] for side in kept.values() for place in side]
+            free = map(places.__getitem__, self.unrelated([members[place] for place in sides[name]], held_out))
+            kept[name] = [place for place in free if all(owner.setdefault(g, name) == name for g in groups[place])]
+        lost = {name: len(sides[name]) - len(kept[name]) for name in sides}
+        if counts := " and ".join(f"{count:,} from {name}" for name, count in lost.items() if count):
+            log.warning(
+                f"To hold out whole groups, circles that recur in or overlap another split were left out: {counts}."
+            )
+        return kept
+
+    def shared(self, sides: Mapping[str, Sequence[int]]) -> dict[str, dict[str, int | None]]:
+        """As `shared_between`."""
+        report = {}
+        for first, second in combinations(sides, 2):
+            both = [*sides[first], *sides[second]]
+            counts: dict[str, int | None] = {
+                k: int(v.sum()) for k, v in self.between(sides[first], sides[second]).items()
+            }
+            counts["groups"] = len(
+                set.intersection(*({g for i in sides[n] for g in self.groups[i]} for n in (first, second)))
+            )
+            if not counts["overlapping_loci"] and not all(self.circles[index].fragments for index in both):
+                counts["overlapping_loci"] = None
+            if not counts["groups"] and not all(self.groups[index] for index in both):
+                counts["groups"] = None
+            report[f"{first}/{second}"] = counts
+            if found := "; ".join(
+                f"{_SHARED[kind].format(first)}: {count:,}" for kind, count in counts.items() if count
+            ):
+                log.warning(
+                    f"{second} ({len(sides[second]):,} circles) is not independent of {first}, so its scores may be "
+                    f"too high ({found})."
+                )
+        return report
 
 
 def split_circles(
@@ -55,78 +155,48 @@ def split_circles(
 ) -> dict[str, list[Circle]]:
     """Divide circles in about these proportions, each split in the input's order.
 
-    Duplicates (also rotated or reverse-complemented), overlapping loci and members of one group stay on one side.
+    Copies (also near, rotated or reverse-complemented), overlapping loci and members of one group stay on one side.
     Where circles that recur across groups tie too many groups together for that, the groups are split, and the
     recurring circles are kept on the smaller side only, with a warning. Otherwise every circle is in one split.
     """
     if not all(0 <= share < float("inf") for share in fractions.values()) or not any(fractions.values()):
         raise InputError(f"the splits' fractions must be zero or more, and not all zero: {fractions}")
-    shares = {name: share / sum(fractions.values()) for name, share in fractions.items() if share}
-    identities = [_Identity.of(circle) for circle in circles]
     classes = [circle.label if stratify else None for circle in circles]
-    families = _families(identities)
-    sides = allocate(families, classes, shares, random.Random(seed))
-    if any(identity.groups for identity in identities):
-        by_group = allocate(_by_group(identities), classes, shares, random.Random(seed))
-        if not _as_good(sides, by_group, classes):
-            sides = _purged(by_group, identities, shares)
-    _check(sides, classes, shares, len(families), {group for identity in identities for group in identity.groups})
-    return {name: [circles[index] for index in sorted(sides.get(name, []))] for name in fractions}
+    sides = Relations(circles).split([*range(len(circles))], classes, fractions, seed, by_group=True)
+    return {name: [circles[index] for index in side] for name, side in sides.items()}
 
 
-def shared_between(splits: Mapping[str, Sequence[Circle]]) -> dict[str, dict[str, int]]:
-    """What each pair of splits shares, as `{"train/test": {"duplicates": 2, "overlapping_loci": 5, "groups": 0}}`.
+def shared_between(splits: Mapping[str, Sequence[Circle]]) -> dict[str, dict[str, int | None]]:
+    """What each pair of splits shares, as `{"train/test": {"duplicates": 2, "near_copies": 5, ...}}`.
 
-    The first two count circles of the second split; the last counts groups. A pair that shares anything is logged.
+    `duplicates`, `near_copies` and `overlapping_loci` count circles of the second split, and `groups` counts groups. A
+    count is None if it could not be checked. A pair that shares anything is logged.
     """
-    identities = {name: [_Identity.of(circle) for circle in circles] for name, circles in splits.items()}
-    contents = {name: _Contents(members) for name, members in identities.items()}
-    report = {}
-    for first, second in combinations(splits, 2):
-        counts = report[f"{first}/{second}"] = {
-            "duplicates": sum(map(contents[first].duplicates, identities[second])),
-            "overlapping_loci": sum(map(contents[first].overlaps, identities[second])),
-            "groups": len(contents[first].groups & contents[second].groups),
-        }
-        phrases = {
-            "duplicates": f"circles that duplicate one in {first}",
-            "overlapping_loci": f"circles that overlap one in {first}",
-            "groups": "groups in both",
-        }
-        if found := "; ".join(f"{phrases[kind]}: {count:,}" for kind, count in counts.items() if count):
-            log.warning(
-                f"{second} ({len(splits[second]):,} circles) is not independent of {first}, so its scores may be "
-                f"too high ({found})."
-            )
-    return report
+    return Relations([circle for circles in splits.values() for circle in circles]).shared(consecutive(splits))
 
 
-def _families(identities: Sequence[_Identity]) -> list[list[int]]:
-    """The sets of circles that no split may divide."""
-    coverage = Coverage(fragment for identity in identities for fragment in identity.fragments)
-    return _linked(
-        [one.digest, *one.groups, *filter(None, map(coverage.block_of, one.fragments))] for one in identities
-    )
+def consecutive(splits: Mapping[str, Sequence]) -> Sides:
+    """Each split's indices, when the splits are laid end to end."""
+    ends = np.cumsum([len(members) for members in splits.values()]).tolist()
+    return {name: [*range(end - len(splits[name]), end)] for name, end in zip(splits, ends, strict=True)}
 
 
-def _by_group(identities: Sequence[_Identity]) -> list[list[int]]:
-    return _linked(identity.groups[:1] or [identity.digest] for identity in identities)
-
-
-def _linked(keys: Iterable[Iterable[Hashable]]) -> list[list[int]]:
-    """Connected components: items that share a key are joined."""
+def _linked(keys: Iterable[Iterable[Hashable]], pairs: Iterable[Sequence[int]]) -> list[list[int]]:
+    """Connected components: items that share a key, or are a pair, are joined."""
     components, holder = DisjointSet(), dict[Hashable, int]()
     for index, own in enumerate(keys):
         components.add(index)
         for key in own:
             components.merge(index, holder.setdefault(key, index))
+    for pair in pairs:
+        components.merge(*pair)
     members = defaultdict(list)
     for index in components:
         members[components[index]].append(index)
     return list(members.values())
 
 
-def _as_good(sides: dict[str, list[int]], ideal: dict[str, list[int]], classes: Sequence[str | None]) -> bool:
+def _as_good(sides: Sides, ideal: Sides, classes: Sequence[str | None]) -> bool:
     """Whether each split has at least half of what the ideal gives it, class by class."""
     for name, members in ideal.items():
         have = Counter(classes[index] for index in sides[name])
@@ -135,30 +205,8 @@ def _as_good(sides: dict[str, list[int]], ideal: dict[str, list[int]], classes: 
     return True
 
 
-def _purged(
-    sides: dict[str, list[int]], identities: Sequence[_Identity], shares: dict[str, float]
-) -> dict[str, list[int]]:
-    """Leave out whatever relates a split to a smaller one, and chimeric circles that span two splits."""
-    owner = {group: name for name, members in sides.items() for i in members for group in identities[i].groups[:1]}
-    kept: dict[str, list[int]] = {}
-    for name in sorted(shares, key=shares.__getitem__, reverse=True)[::-1]:  # of two equals, the later is kept whole
-        held = _Contents([identities[index] for members in kept.values() for index in members])
-        kept[name] = [
-            index
-            for index in sides[name]
-            if not (held.duplicates(one := identities[index]) or held.overlaps(one))
-            and all(owner.setdefault(group, name) == name for group in one.groups)
-        ]
-    lost = {name: len(sides[name]) - len(kept[name]) for name in sides}
-    if counts := " and ".join(f"{count:,} from {name}" for name, count in lost.items() if count):
-        log.warning(
-            f"To hold out whole groups, circles that recur in or overlap another split were left out: {counts}."
-        )
-    return kept
-
-
 def _check(
-    sides: dict[str, list[int]],
+    sides: Sides,
     classes: Sequence[str | None],
     shares: dict[str, float],
     families: int,
@@ -170,7 +218,7 @@ def _check(
         grouping = f"they are in {len(groups):,} group(s), and " if groups else ""
         raise InputError(
             f"cannot split {len(classes):,} circles into {', '.join(shares)} without a leak: {grouping}they form "
-            f"{families:,} unrelated set(s), as duplicates, overlapping loci and groups must stay together; "
+            f"{families:,} unrelated set(s), as copies, overlapping loci and groups must stay together; "
             "give more data, or the splits themselves"
         )
     for name, share in shares.items():

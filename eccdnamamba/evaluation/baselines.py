@@ -13,11 +13,14 @@ import numpy as np
 from onnx.helper import get_attribute_value
 from skl2onnx import to_onnx
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from ..data.codes import base_codes
-from ..data.tokens import strands_of
+from ..data.samples import Samples, draw
+from ..data.tokens import StrandEncoder, strands_of
 from ..io import Circle
 from .calibration import Adjustment, calibrate
+from .folds import Fit, Plan
 from .tasks import Classification, Outputs, Task
 
 _CODES = np.array([0, 1, 2, 3, -1000], np.int32)  # low enough to make any 4-mer that holds an ambiguous base negative
@@ -94,24 +97,7 @@ class Baselines:
     adjustments: dict[str, Any]
     stranded: bool
     cut: str
-
-    @classmethod
-    def fit(
-        cls, task: Task, train: Sequence[Circle], dev: Sequence[Circle], stranded: bool, cut: str, seed: int
-    ) -> "Baselines":
-        chosen = [train[index] for index in np.random.default_rng(seed).permutation(len(train))[:_MOST_CIRCLES]]
-        known = _features(chosen, stranded, cut)
-        inputs, targets = np.concatenate(known), np.tile(task.targets(chosen, ""), len(known))
-        settings = {"early_stopping": False, "min_samples_leaf": min(20, 1 + len(inputs) // 10), "random_state": seed}
-        classes = len(task.config["id2label"])
-        kind = HistGradientBoostingClassifier if isinstance(task, Classification) else HistGradientBoostingRegressor
-        fitted = {name: kind(**settings).fit(inputs[:, columns], targets) for name, columns in _COLUMNS.items()}
-        trees = {name: export_trees(model, classes) for name, model in fitted.items()}
-        baselines = cls(trees, dict.fromkeys(trees, Adjustment(1, [0] * classes)), stranded, cut)
-        if isinstance(task, Classification):
-            for name, outputs in baselines(dev).items():
-                baselines.adjustments[name] = calibrate(outputs.values, task.targets(dev, ""), np.ones(classes))
-        return baselines
+    by_size: dict[str, list] | None = None  # a linear model of a sample's circle count and size distribution
 
     def __call__(self, circles: Sequence[Circle]) -> dict[str, Outputs]:
         strands, outputs = _features(circles, self.stranded, self.cut), {}
@@ -120,9 +106,60 @@ class Baselines:
             outputs[name] = Outputs.adjusted(raw, Adjustment(*self.adjustments[name]))
         return outputs
 
+    def of_samples(self, samples: Samples, lengths: np.ndarray) -> Outputs | None:
+        if self.by_size is None:
+            return None
+        return Outputs(_size_features(samples, lengths) @ np.transpose(self.by_size["weights"]) + self.by_size["bias"])
+
     def to_json(self) -> str:
         return json.dumps(vars(self), separators=(",", ":"))
 
     @classmethod
     def from_json(cls, content: bytes) -> "Baselines":
         return cls(**json.loads(content))
+
+
+def fit_baselines(
+    task: Task, plan: Plan, fit: Fit, targets: np.ndarray, encoder: StrandEncoder, seed: int
+) -> Baselines:
+    """They are fitted to the model's own circles, with the same weights."""
+    rng = np.random.default_rng(seed)
+
+    def drawn(members: Sequence[int]) -> np.ndarray:
+        weights = plan.weights(members, task.strata(targets))
+        return np.array(members) if weights is None else np.array(members)[draw(weights, rng)]
+
+    train, dev = rng.permutation(drawn(fit.train))[:_MOST_CIRCLES], drawn(fit.dev)[:_MOST_CIRCLES]
+    known = _features([plan.circles[index] for index in train], encoder.stranded, encoder.cut)
+    inputs, wanted, classes = np.concatenate(known), np.tile(targets[train], len(known)), len(task.outputs)
+    settings = {"early_stopping": False, "min_samples_leaf": min(20, 1 + len(inputs) // 10), "random_state": seed}
+    kind = HistGradientBoostingClassifier if isinstance(task, Classification) else HistGradientBoostingRegressor
+    trees = {
+        name: export_trees(kind(**settings).fit(inputs[:, own], wanted), classes) for name, own in _COLUMNS.items()
+    }
+    baselines = Baselines(trees, dict.fromkeys(trees, Adjustment(1, [0] * classes)), encoder.stranded, encoder.cut)
+    if isinstance(task, Classification):
+        for name, outputs in baselines([plan.circles[index] for index in dev]).items():
+            adjustment = calibrate(outputs.values, targets[dev], np.ones(classes))
+            baselines.adjustments[name] = adjustment._replace(class_weights=None) if plan.balanced else adjustment
+    if plan.balanced and plan.samples:
+        # A training sample's count includes its circles that were left out for recurring in a held-out one.
+        members = np.flatnonzero(np.isin(plan.samples.of_circle, plan.samples.of_circle[fit.train]))
+        samples, lengths = plan.samples.subset(members), np.array([len(plan.circles[i].sequence) for i in members])
+        baselines.by_size = _fit_sizes(task, _size_features(samples, lengths), samples.first(targets[members]))
+    return baselines
+
+
+def _size_features(samples: Samples, lengths: np.ndarray) -> np.ndarray:
+    """For each sample, the logs of its number of circles and of five quantiles of their lengths."""
+    return np.log([[len(own), *np.quantile(own, [0.1, 0.25, 0.5, 0.75, 0.9])] for own in samples.split(lengths)])
+
+
+def _fit_sizes(task: Task, features: np.ndarray, targets: np.ndarray) -> dict[str, list]:
+    mean, deviation = features.mean(0), features.std(0).clip(0.01)
+    kind = LogisticRegression(class_weight="balanced") if isinstance(task, Classification) else Ridge()
+    fitted = kind.fit((features - mean) / deviation, targets)
+    weights = np.atleast_2d(fitted.coef_) / deviation
+    table = np.c_[weights, fitted.intercept_ - weights @ mean]
+    table = np.pad(table, [(len(task.outputs) - len(table), 0), (0, 0)])  # of two classes, the first has a logit of 0
+    return {"weights": table[:, :-1].tolist(), "bias": table[:, -1].tolist()}

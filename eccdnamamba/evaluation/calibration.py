@@ -22,6 +22,9 @@ class Adjustment(NamedTuple):
     def apply(self, outputs: np.ndarray) -> np.ndarray:
         return self.scale * outputs + self.shift
 
+    def scaled(self, factor: float) -> "Adjustment":
+        return self._replace(scale=factor * self.scale, shift=[factor * value for value in self.shift])
+
     @torch.no_grad()
     def fold_into(self, layer: torch.nn.Linear) -> None:
         layer.weight.mul_(self.scale)

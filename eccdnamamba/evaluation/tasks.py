@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 from sklearn.metrics import roc_curve
 
 from ..errors import InputError
@@ -49,6 +49,7 @@ def _number(label: str | None) -> float | None:
 class Classification:
     classes: list[str]
     main_metric: ClassVar[str] = "f1"
+    sample_metric: ClassVar[str] = "auroc"
 
     @classmethod
     def of(cls, circles: Sequence[Circle], place: str) -> "Classification":
@@ -88,8 +89,24 @@ class Classification:
         sizes = np.bincount(targets)
         return np.sqrt(sizes.max() / sizes).round().astype(int) if has_bias else None
 
-    def epoch_indices(self, targets: np.ndarray, oversampling: np.ndarray | None) -> np.ndarray:
-        return np.arange(len(targets)).repeat(1 if oversampling is None else oversampling[targets])
+    def epoch_weights(self, targets: np.ndarray, oversampling: np.ndarray | None) -> np.ndarray:
+        return np.ones(len(targets)) if oversampling is None else oversampling[targets]
+
+    @property
+    def outputs(self) -> list[str]:
+        return self.classes
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        return targets
+
+    def label_of(self, target: Any) -> Any:
+        return self.classes[target]
+
+    def predictions(self, logits: np.ndarray) -> np.ndarray:
+        return softmax(logits, axis=1)
+
+    def outputs_of(self, probabilities: np.ndarray, class_weights: list[float] | None) -> Outputs:
+        return Outputs(np.log(probabilities.clip(1e-300)), class_weights)
 
     def adjustment(self, logits: np.ndarray, targets: np.ndarray, oversampling: np.ndarray | None) -> Adjustment:
         return calibrate(logits, targets, oversampling)
@@ -103,8 +120,9 @@ class Classification:
         scores = metrics.label_scores(predicted_classes(*outputs), targets)
         return scores | metrics.probability_scores(log_softmax(outputs.values, axis=1), targets)
 
-    def main_score(self, outputs: Outputs, targets: np.ndarray) -> float:
-        return metrics.label_scores(predicted_classes(*outputs), targets)[self.main_metric]
+    def one_score(self, name: str, outputs: Outputs, targets: np.ndarray) -> float:
+        scores = metrics.label_scores(predicted_classes(*outputs), targets)
+        return (scores if name in scores else self.quick_score(outputs, targets))[name]
 
     def details(self, outputs: Outputs, targets: np.ndarray) -> dict[str, Any]:
         log_probabilities, roc = log_softmax(outputs.values, axis=1), {}
@@ -128,6 +146,8 @@ class Regression:
     mean: float
     deviation: float
     main_metric: ClassVar[str] = "r2"
+    sample_metric: ClassVar[str] = "r2"
+    outputs: ClassVar[list[str]] = ["value"]
 
     @classmethod
     def of(cls, circles: Sequence[Circle], place: str) -> "Regression":
@@ -138,7 +158,7 @@ class Regression:
 
     @property
     def config(self) -> dict[str, Any]:
-        return _labelled(["value"], "regression")
+        return _labelled(self.outputs, "regression")
 
     def targets(self, circles: Sequence[Circle], place: str) -> np.ndarray:
         values = []
@@ -155,8 +175,20 @@ class Regression:
         if not has_bias:
             raise InputError("--regression needs a model whose output layer has a bias, and this one's has none")
 
-    def epoch_indices(self, targets: np.ndarray, oversampling: np.ndarray | None) -> np.ndarray:
-        return np.arange(len(targets))
+    def epoch_weights(self, targets: np.ndarray, oversampling: np.ndarray | None) -> np.ndarray:
+        return np.ones(len(targets))
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        return np.zeros(len(targets), int)
+
+    def label_of(self, target: Any) -> Any:
+        return float(target)
+
+    def predictions(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    def outputs_of(self, values: np.ndarray, class_weights: list[float] | None) -> Outputs:
+        return Outputs(values)
 
     def adjustment(self, values: np.ndarray, targets: np.ndarray, oversampling: np.ndarray | None) -> Adjustment:
         return Adjustment(self.deviation, [self.mean])
@@ -166,8 +198,8 @@ class Regression:
 
     quick_score = score
 
-    def main_score(self, outputs: Outputs, targets: np.ndarray) -> float:
-        return self.score(outputs, targets)[self.main_metric]
+    def one_score(self, name: str, outputs: Outputs, targets: np.ndarray) -> float:
+        return self.score(outputs, targets)[name]
 
     def details(self, outputs: Outputs, targets: np.ndarray) -> dict[str, Any]:
         return {}

@@ -15,13 +15,13 @@ from huggingface_hub.errors import RepositoryNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
 from ..errors import InputError
-from ..inference.checkpoint import BUNDLED, load_network, load_tokenizer
-from ..reports.card import HERE
+from ..inference.checkpoint import BUNDLED, load_network, load_tokenizer, reading, require_fitting_tokenizer
 from .files import ENDPOINT_FILES, RESULT_FILES, model_files
 from .saving import card_of
 
 log = logging.getLogger(__name__)
 
+_MODEL_LINE = re.compile(r"""^model = "[^"]*"  # this (folder, or its|model's) Hub id$""", re.MULTILINE)
 _CARD_CHECKSUM = re.compile(r"\n<!-- uploaded by eccdnamamba; sha256 \w+ -->\n?")
 
 
@@ -79,7 +79,7 @@ def _existing(repo_id: str, public: bool, force: bool, card: str | None) -> Mode
             if _signed(there) not in (there, card):
                 raise InputError(
                     f"{repo_id}: its card was edited on the Hub, or was not uploaded by this version; "
-                    "copy what you want to keep into README.md, and give --force"
+                    "copy what you want to keep into the finished model's README.md, and run `eccdnamamba push --force`"
                 )
     return repo
 
@@ -94,17 +94,32 @@ def check_access(repo_id: str, public: bool, force: bool) -> str:
     return full_id
 
 
+def _anonymous_report(folder: Path) -> dict[str, bytes]:
+    """The local report names the samples, so the uploaded one is drawn anew from metrics.json, which does not."""
+    from ..reports.score_report import score_report  # matplotlib is slow to import
+
+    with reading(str(folder)):
+        run = json.loads((folder / "metrics.json").read_bytes())
+    return {"report.html": score_report(run).encode()} if "verdict" in run else {}
+
+
 def publish(folder: Path, repo_id: str, public: bool, force: bool) -> str:
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
     network, tokenizer = load_network(folder), load_tokenizer(folder)  # so that a broken model is never published
+    require_fitting_tokenizer(str(folder), tokenizer, network.config)
     files: dict[str, Path | bytes] = {name: BUNDLED / name for name in ENDPOINT_FILES}
     files |= {path.name: path for path in model_files(folder)}
     if missing := {"model.safetensors", "modeling_eccdnamamba.py", "tokenization_eccdnamamba.py"} - set(files):
         raise InputError(f"{folder}: {min(missing)} is missing; save the model and its tokenizer with save_pretrained")
     repo_id = _writable_id(repo_id)
-    card = (folder / "README.md").read_text("utf-8") if "README.md" in files else card_of(network, tokenizer, {})
-    card = _signed(card.replace(HERE, f"model = {json.dumps(repo_id)}"))
+    try:
+        card = (folder / "README.md").read_text("utf-8") if "README.md" in files else card_of(network, tokenizer, {})
+    except UnicodeDecodeError:
+        raise InputError(f"{folder / 'README.md'}: this is not UTF-8 text; save it as UTF-8") from None
+    card = _signed(_MODEL_LINE.sub(f"model = {json.dumps(repo_id)}  # this model's Hub id", card))
+    if files.pop("report.html", None) and "metrics.json" in files:
+        files |= _anonymous_report(folder)
     files["README.md"] = card.encode()
     repo, api = _existing(repo_id, public, force, card), HfApi()
     outdated = _file_names(repo).intersection(RESULT_FILES) - files.keys()  # an earlier model's results

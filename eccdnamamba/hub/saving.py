@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,15 +28,21 @@ def save_weights(folder: Path, network: PreTrainedModel, tokenizer: TokenizersBa
         config.write_text(json.dumps(stated, indent=2, sort_keys=True) + "\n")
 
 
-def save_model(folder: Path, network: PreTrainedModel, tokenizer: TokenizersBackend, run: dict[str, Any]) -> None:
+def save_model(
+    folder: Path,
+    network: PreTrainedModel,
+    tokenizer: TokenizersBackend,
+    run: dict[str, Any],
+    samples: Sequence[dict[str, Any]] = (),
+) -> None:
     """The weights and tokenizer, with the card, metrics and report that `run` gives."""
     save_weights(folder, network, tokenizer)
     (folder / "metrics.json").write_text(json.dumps(run, indent=2) + "\n")
     (folder / "README.md").write_text(card_of(network, tokenizer, run), encoding="utf-8")
     if "verdict" in run:
-        from ..reports.score_report import write_score_report  # matplotlib is slow to import
+        from ..reports.score_report import score_report  # matplotlib is slow to import
 
-        write_score_report(folder / "report.html", run)
+        (folder / "report.html").write_text(score_report(run, samples), encoding="utf-8")
     if network.config.model_type == BiMambaConfig.model_type:
         for name in ENDPOINT_FILES:
             shutil.copyfile(BUNDLED / name, folder / name)

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from ..modeling_eccdnamamba import BiMambaForMaskedLM, BiMambaForSequenceClassif
 from ..tokenization_eccdnamamba import EccDNATokenizer
 
 BUNDLED = Path(__file__).parent.parent
-BASELINES_FILE = "baselines.json"
+BASELINES_FILE, RECORD_FILE = "baselines.json", "training_record.npz"
 NOT_A_CLASSIFIER = "this model is not a classifier; train one from it with `eccdnamamba finetune`"
 
 
@@ -86,6 +87,22 @@ def checksum(network: torch.nn.Module) -> str:
         digest.update(name.encode())
         digest.update(tensor.to("cpu", torch.float32).contiguous().numpy())
     return digest.hexdigest()
+
+
+def vocabulary_checksum(tokenizer: Any) -> str:
+    return hashlib.sha256(json.dumps(sorted(tokenizer.get_vocab().items())).encode()).hexdigest()
+
+
+def require_fitting_tokenizer(name: str, tokenizer: Any, config: Any) -> None:
+    """A model's vocabulary may be padded to a round size, but not by much."""
+    size, padding = (
+        getattr(config, "vocab_size", len(tokenizer)),
+        128 if config.model_type == BiMambaConfig.model_type else inf,
+    )
+    if not 0 <= size - len(tokenizer) < padding:
+        raise InputError(
+            f"{name}: the tokenizer has {len(tokenizer):,} tokens and the model {size:,}, so it is another model's"
+        )
 
 
 def load_tokenizer(source: StrPath | None) -> EccDNATokenizer:

@@ -14,9 +14,9 @@ from transformers.modeling_outputs import SequenceClassifierOutput
 
 from ..data.tokens import StrandEncoder
 from ..errors import InputError
-from .checkpoint import reading, stated_config
+from .checkpoint import reading, require_fitting_tokenizer, stated_config
 
-_PACKAGE_SETTINGS = {"stranded": False, "cut": "known", "class_weights": None}
+_PACKAGE_SETTINGS = {"stranded": False, "cut": "known", "class_weights": None, "training_range": None}
 
 
 class ExternalClassifier(nn.Module):
@@ -89,6 +89,7 @@ def load_external_settings(source: str, trust_remote_code: bool) -> tuple[Any, A
         tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=trust_remote_code)
     config.update({name: getattr(config, name, default) for name, default in _PACKAGE_SETTINGS.items()})
     config.pad_token_id, config.use_cache = getattr(config, "pad_token_id", None), False
+    require_fitting_tokenizer(source, tokenizer, config)
     return config, tokenizer
 
 

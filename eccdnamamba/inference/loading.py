@@ -1,5 +1,6 @@
 """`load`, and what a `model` argument stands for: a folder, a Hub id, a loaded model or a transformers model."""
 
+import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +18,7 @@ from ..options.shared import DeviceOptions
 from .checkpoint import (
     BASELINES_FILE,
     BUNDLED,
+    RECORD_FILE,
     is_external,
     load_network,
     load_tokenizer,
@@ -24,6 +26,7 @@ from .checkpoint import (
     quiet,
     reading,
     refuse_external,
+    require_fitting_tokenizer,
     stated_config,
 )
 from .model import LoadedModel
@@ -48,8 +51,10 @@ def load(
         tokenizer: A transformers model's tokenizer. By default, the one in the folder or repo that it came from.
         trust_remote_code: Let a classifier of another architecture run its own code.
     """
-    hardware = DeviceOptions.checked({"device": device and str(device), "dtype": dtype and str(dtype)})
-    if tokenizer is not None and not isinstance(model, PreTrainedModel):
+    hardware = DeviceOptions.checked(
+        {"device": device and str(device), "dtype": dtype and str(dtype).removeprefix("torch.")}
+    )
+    if tokenizer is not None and isinstance(model, str | PathLike | LoadedModel | None):
         raise InputError("a tokenizer can be given only with a transformers model; any other has its own")
     if isinstance(model, LoadedModel):
         runtime = Runtime.choose(hardware.device or str(model.runtime.device), hardware.dtype or model.runtime.dtype)
@@ -58,13 +63,16 @@ def load(
         with located(model) as path:
             return replace(model, network=_read(path, runtime, trust_remote_code)[0], runtime=runtime)
     runtime, name = Runtime.choose(hardware.device, hardware.dtype), name_of(model)
-    with located(model, tokenizer) as path:
+    with located(model, tokenizer, trust_remote_code) as path:
         loaded = LoadedModel(
             *_read(path, runtime, trust_remote_code), runtime, name, folder_of(model), hub_id_of(model)
         )
-        if loaded.is_classifier:
-            with suppress(InputError):  # it was saved without baselines
-                return replace(loaded, baselines=model_file(path, BASELINES_FILE).read_bytes())
+    # A transformers model may have been trained further, but the record still lists circles that it has seen.
+    source = str(loaded.folder or loaded.hub_id)
+    names = (RECORD_FILE,) if isinstance(model, PreTrainedModel) else (BASELINES_FILE, RECORD_FILE)
+    for filename in names if loaded.is_classifier and (loaded.folder or loaded.hub_id) else ():
+        with suppress(InputError):  # it was saved without this file
+            loaded.files[filename] = model_file(source, filename).read_bytes()
     return loaded
 
 
@@ -78,8 +86,7 @@ def _read(path: str, runtime: Runtime, trust_remote_code: bool) -> tuple[Any, St
     else:
         network = load_network(path)
         encoder = StrandEncoder(load_tokenizer(path), network.config.stranded, network.config.cut)
-        if len(encoder.tokenizer) > network.config.vocab_size:
-            raise InputError(f"{path}: the tokenizer has more tokens than the model, so it is another model's")
+        require_fitting_tokenizer(path, encoder.tokenizer, network.config)
     return network.to(runtime.device).eval().requires_grad_(False), encoder
 
 
@@ -89,12 +96,14 @@ def name_of(model: Any) -> str:
         return model.name
     if isinstance(model, PreTrainedModel):
         return f"the given {type(model).__name__}"
-    return str(model or "the bundled model")
+    return "the bundled model" if model is None else str(model)
 
 
 def folder_of(model: Any) -> Path | None:
     if isinstance(model, LoadedModel):
         return model.folder
+    if isinstance(model, PreTrainedModel):
+        return folder_of(model.name_or_path or None)
     return Path(model).resolve() if isinstance(model, str | PathLike) and Path(model).is_dir() else None
 
 
@@ -105,7 +114,7 @@ def hub_id_of(model: Any) -> str | None:
 
 
 @contextmanager
-def located(model: Any, tokenizer: Any = None) -> Iterator[str]:
+def located(model: Any, tokenizer: Any = None, trust_remote_code: bool = False) -> Iterator[str]:
     """A folder or Hub id for the model. One in memory gets a temporary copy, so that all load and are checked alike."""
     if model is None or isinstance(model, str | PathLike):
         yield str(model or BUNDLED)
@@ -113,7 +122,11 @@ def located(model: Any, tokenizer: Any = None) -> Iterator[str]:
     if isinstance(model, LoadedModel):
         network, tokenizer = model.transformers_model, model.tokenizer
     elif isinstance(model, PreTrainedModel):
-        network, tokenizer = model, _tokenizer_of(model) if tokenizer is None else tokenizer
+        if getattr(model, "peft_config", None):
+            raise InputError(f"{name_of(model)} has adapters; merge them into its weights first")
+        network = model
+        if tokenizer is None or isinstance(tokenizer, str | PathLike):
+            tokenizer = _tokenizer_of(model, str(tokenizer or model.name_or_path), trust_remote_code)
     else:
         advice = "; call its merge_and_unload() first" * hasattr(model, "merge_and_unload")
         kinds = "a folder, a Hub id, a loaded model or a transformers model"
@@ -122,21 +135,30 @@ def located(model: Any, tokenizer: Any = None) -> Iterator[str]:
         with quiet():
             network.save_pretrained(folder)
             tokenizer.save_pretrained(folder)
+        _name_the_head(Path(folder, "config.json"), network)
         try:
             yield folder
         except InputError as error:
             raise InputError(str(error).replace(folder, name_of(model))) from None
 
 
-def _tokenizer_of(model: PreTrainedModel) -> Any:
-    if not model.name_or_path:
-        raise InputError(f"{name_of(model)} came from no folder, so use eccdnamamba.load(model, tokenizer=...)")
-    if model.config.model_type == BiMambaConfig.model_type:
-        return load_tokenizer(model.name_or_path)
+def _name_the_head(path: Path, network: PreTrainedModel) -> None:
+    """A subclass is saved under its own name, by which its head would not be known."""
+    if bases := [kind.__name__ for kind in type(network).mro() if kind.__name__.startswith("BiMambaFor")]:
+        path.write_text(json.dumps(json.loads(path.read_bytes()) | {"architectures": bases[-1:]}))
+
+
+def _tokenizer_of(model: PreTrainedModel, source: str, trust_remote_code: bool) -> Any:
+    is_external = model.config.model_type != BiMambaConfig.model_type
+    if not source:
+        other_way = "save it and its tokenizer to one" if is_external else "use eccdnamamba.load(model, tokenizer=...)"
+        raise InputError(f"{name_of(model)} came from no folder, so {other_way}")
+    if not is_external:
+        return load_tokenizer(source)
     from transformers import AutoTokenizer
 
-    with reading(model.name_or_path):
-        return AutoTokenizer.from_pretrained(model.name_or_path, trust_remote_code=False)
+    with reading(source):
+        return AutoTokenizer.from_pretrained(source, trust_remote_code=trust_remote_code)
 
 
 def load_for(options: Any, distributed: bool = False) -> LoadedModel:

@@ -1,9 +1,8 @@
 """The model that `load` returns."""
 
-import hashlib
 from collections import namedtuple
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +14,21 @@ import eccdnamamba
 from ..data.batching import share
 from ..data.tokens import StrandEncoder, windows
 from ..errors import InputError
-from ..io import Circle
+from ..io import Circle, SkipLog
+from ..io.embedding_writers import identity
 from ..io.reader import read
+from ..io.regions import format_location
+from ..io.skips import Problem, Reason
 from ..io.sources import describe
 from ..modeling_eccdnamamba import BiMambaForMaskedLM, BiMambaModel
-from ..options.inference import AttributionOptions
-from ..options.shared import InferenceOptions
+from ..options.inference import AttributionOptions, PredictionOptions
+from ..options.shared import InferenceOptions, ModelInputOptions
 from .attribution import Attributor, Explanation
 from .batches import gather, run_network
-from .checkpoint import NOT_A_CLASSIFIER, checksum, refuse_external
-from .classes import class_index, class_names, predicted_classes
+from .checkpoint import NOT_A_CLASSIFIER, checksum, refuse_external, vocabulary_checksum
+from .classes import class_index, class_names, prediction_cells, prediction_columns, sample_rows
 from .runtime import Runtime
+from .training_range import reason_to_abstain
 
 Results = Iterator[tuple[list[Circle], torch.Tensor]]
 
@@ -33,6 +36,8 @@ Results = Iterator[tuple[list[Circle], torch.Tensor]]
 class Embeddings(namedtuple("Embeddings", ["ids", "embeddings"])):
     """The circles' ids, and a (circles, width) array. `provenance` records the weights and settings that made it."""
 
+    samples: list[str]  # blank where unknown, like `locations`
+    locations: list[str]
     provenance: dict[str, Any]
 
 
@@ -49,8 +54,9 @@ class LoadedModel:
     name: str
     folder: Path | None = None
     hub_id: str | None = None
-    baselines: bytes | None = None  # the content of a classifier's baselines.json
+    files: dict[str, bytes] = field(default_factory=dict)  # a classifier's baselines and training record
     batch_tokens: int | None = None
+    force: bool = False  # predict circles outside the training range too
 
     def __repr__(self) -> str:
         return f"<{type(self.network).__name__} loaded from {self.name}, on {self.runtime.device}>"
@@ -61,14 +67,22 @@ class LoadedModel:
         return self.using(settings).embeddings(read(source, settings))
 
     def predict(self, source: Any, **options: Any) -> list[dict[str, Any]]:
-        """A row for each circle: `id`, `length`, and either `label` and `p_<class>`, or a regression's `value`."""
-        settings = InferenceOptions.checked(options).for_model(self.config)
-        return list(self.using(settings).predictions(read(source, settings)))
+        """The rows of `eccdnamamba.predict`: one for each circle, or with `by_sample`, for each sample."""
+        settings = PredictionOptions.checked(options).for_model(self.config)
+        with SkipLog() as skipped:
+            model, circles = self.using(settings), read(source, settings, skipped=skipped)
+            return (
+                model.sample_calls(circles, skipped)
+                if settings.by_sample
+                else [row for _, row in model.predictions(circles)]
+            )
 
     def explain(self, source: Any, **options: Any) -> list[Explanation]:
         """Each base's part in each circle's prediction. It also takes `ids`, `target` and `steps`."""
         settings = AttributionOptions.checked(options).for_model(self.config)
-        return list(self.using(settings).explanations(read(source, settings), settings, describe(source)))
+        with SkipLog() as skipped:
+            circles = read(source, settings, skipped=skipped)
+            return list(self.using(settings).explanations(circles, settings, describe(source), skipped))
 
     @property
     def config(self) -> Any:
@@ -105,48 +119,102 @@ class LoadedModel:
             "eccdnamamba_version": eccdnamamba.__version__,
             "model": self.folder.name if self.folder else self.name,
             "weights_sha256": checksum(self.network),
-            "tokenizer_sha256": hashlib.sha256(self.encoder.backend.to_str().encode()).hexdigest(),
+            "tokenizer_sha256": vocabulary_checksum(self.tokenizer),
             **{name: getattr(self.config, name) for name in ("topology", "wrap_tokens", "pooling", "stranded")},
             "cut": self.encoder.cut,
             "dtype": "bfloat16" if self.runtime.bf16 else "float32",
         }
 
-    def using(self, options: InferenceOptions) -> "LoadedModel":
-        """The same network, with these options' `cut` and `batch_tokens`."""
-        return replace(self, encoder=self.encoder.with_cut(options.cut), batch_tokens=options.batch_tokens)
+    def using(self, options: ModelInputOptions) -> "LoadedModel":
+        """The same network, with these options' `cut`, `batch_tokens` and `force`."""
+        return replace(
+            self,
+            encoder=self.encoder.with_cut(getattr(options, "cut", None)),
+            batch_tokens=options.batch_tokens,
+            force=options.force,
+        )
 
-    def vectors(self, circles: Iterable[Circle]) -> Iterator[tuple[list[str], np.ndarray]]:
-        """Batches of ids with their embeddings."""
+    def vectors(self, circles: Iterable[Circle]) -> Iterator[tuple[list[Circle], np.ndarray]]:
+        """Batches of circles with their embeddings."""
         refuse_external(self.name, self.config.model_type)
-        results = self._run(self.network.base_model, circles)
-        return (([circle.id for circle in batch], values.numpy()) for batch, values in results)
+        return ((batch, values.numpy()) for batch, values in self._run(self.network.base_model, circles))
 
     def embeddings(self, circles: Iterable[Circle]) -> Embeddings:
-        ids, vectors = zip(*self.vectors(circles), strict=True)
-        result = Embeddings([name for names in ids for name in names], np.concatenate(vectors))
-        result.provenance = self.provenance
+        parts = [([*map(identity, batch)], values) for batch, values in self.vectors(circles)]
+        ids, samples, locations = map(list, zip(*(row for rows, _ in parts for row in rows), strict=True))
+        result = Embeddings(ids, np.concatenate([values for _, values in parts]))
+        result.samples, result.locations, result.provenance = samples, locations, self.provenance
         return result
 
     def logits(self, circles: Iterable[Circle]) -> Results:
         """Batches of circles with a classifier's outputs."""
         return self._run(self.network, circles)
 
+    def _predicted(self, circles: Iterable[Circle]) -> Iterator[tuple[list[Circle], np.ndarray]]:
+        """Batches of circles with their probabilities, or a regression's values."""
+        classifies = len(self.classes) > 1
+        for batch, logits in self.logits(circles):
+            yield batch, (logits.double().softmax(1) if classifies else logits).numpy()
+
     @property
     def prediction_columns(self) -> list[str]:
-        classes = self.classes
-        return ["id", "length", *(["value"] if len(classes) == 1 else ["label", *(f"p_{name}" for name in classes)])]
+        return ["id", "length", *prediction_columns(self.classes), "sample", "location", "reason"]
 
-    def predictions(self, circles: Iterable[Circle]) -> Iterator[dict[str, Any]]:
-        classes, columns = self.classes, self.prediction_columns
-        for batch, logits in self.logits(circles):
-            values = logits if len(classes) == 1 else logits.double().softmax(1)
-            predicted = predicted_classes(logits.numpy(), self.config.class_weights).tolist()
-            for circle, index, row in zip(batch, predicted, values.tolist(), strict=True):
-                label = [classes[index]] if len(classes) > 1 else []
-                numbers = (float(f"{value:.7g}") for value in row)  # the digits that float32 holds
-                yield dict(zip(columns, [circle.id, len(circle.sequence), *label, *numbers], strict=True))
+    def predictions(self, circles: Iterable[Circle]) -> Iterator[tuple[Circle, dict[str, Any]]]:
+        columns = self.prediction_columns
+        for batch, values in self._predicted(circles):
+            for circle, cells in zip(
+                batch, prediction_cells(values, self.classes, self.config.class_weights), strict=True
+            ):
+                reason = reason_to_abstain(circle.sequence, self.config.training_range)
+                cells = [None] * len(cells) if reason and not self.force else cells
+                row = [
+                    circle.id,
+                    len(circle.sequence),
+                    *cells,
+                    circle.sample,
+                    format_location(circle.fragments) or None,
+                    reason,
+                ]
+                yield circle, dict(zip(columns, row, strict=True))
 
-    def explanations(self, circles: Iterable[Circle], options: AttributionOptions, place: str) -> Iterator[Explanation]:
+    def sample_calls(self, circles: Iterable[Circle], skipped: SkipLog) -> list[dict[str, Any]]:
+        """Circles outside the training range are skipped, and a sample that has no others gets no call."""
+        sums: dict[str, np.ndarray] = {}
+
+        def noted() -> Iterator[Circle]:
+            for circle in circles:
+                if circle.sample is None:
+                    raise InputError(f"--by-sample needs each circle's sample, and that of {circle.id} is unknown")
+                sums.setdefault(circle.sample, np.zeros(1 + len(self.classes)))
+                yield circle
+
+        for batch, values in self._predicted(self.within_range(noted(), skipped)):
+            for circle, row in zip(batch, np.c_[np.ones(len(batch)), values], strict=True):
+                sums[str(circle.sample)] += row
+        for name in skipped.empty_samples:
+            sums.setdefault(name, np.zeros(1 + len(self.classes)))
+        totals = np.array([*sums.values()])
+        sizes, means = totals[:, 0].astype(int).tolist(), totals[:, 1:] / totals[:, :1].clip(1)
+        return sample_rows([*sums], sizes, means, self.classes, self.config.class_weights)
+
+    def within_range(self, circles: Iterable[Circle], skipped: SkipLog) -> Iterator[Circle]:
+        """The circles that a prediction can be made for. The others are skipped."""
+        kept, reason = 0, None
+        for circle in circles:
+            if not self.force and (reason := reason_to_abstain(circle.sequence, self.config.training_range)):
+                skipped.add(circle.source_file or "", None, circle.id, Problem(Reason.OUT_OF_RANGE, reason))
+            else:
+                kept += 1
+                yield circle
+        if not kept:
+            raise InputError(
+                f"{self.name}: every circle is {Reason.OUT_OF_RANGE.text} ({reason}); {Reason.OUT_OF_RANGE.advice}"
+            )
+
+    def explanations(
+        self, circles: Iterable[Circle], options: AttributionOptions, place: str, skipped: SkipLog
+    ) -> Iterator[Explanation]:
         refuse_external(self.name, self.config.model_type)
         classes = self.classes
         target = None if options.target is None else class_index(classes, options.target, "--target")
@@ -157,7 +225,7 @@ class LoadedModel:
                 raise InputError(f"{place}: no usable circle has the id {min(absent)!r}")
         attributor = Attributor(self.network, self.encoder, self.runtime, self.batch_tokens)
         with self.runtime.progress(" circles") as progress:
-            for circle in circles:
+            for circle in self.within_range(circles, skipped):
                 yield attributor.explain(circle, target, options.steps)
                 progress.update()
 

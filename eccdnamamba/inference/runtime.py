@@ -1,6 +1,7 @@
 """Where a model runs: the device, the precision, and this process's place among those that `torchrun` started."""
 
 import atexit
+import json
 import os
 import sys
 from contextlib import AbstractContextManager
@@ -72,8 +73,14 @@ class Runtime:
             dist.all_reduce(values)
         return values.cpu()
 
-    def wait(self) -> None:
-        self.total(torch.zeros(1))
+    def broadcast(self, value: Any) -> Any:
+        """The first process's value, once it has one. The others get it through JSON, with arrays as lists."""
+        if self.world_size == 1:
+            return value
+        text = json.dumps(value, default=lambda array: array.tolist()).encode() if self.is_main else b""
+        size = int(self.total(torch.tensor([len(text)])))
+        content = self.total(torch.frombuffer(bytearray(text.ljust(size, b"\0")), dtype=torch.uint8))
+        return value if self.is_main else json.loads(content.numpy().tobytes())
 
 
 def _device(name: str | None) -> torch.device:

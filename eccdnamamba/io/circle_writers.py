@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from .circle import Circle, batched
 from .columns import column_key
-from .options import ReadOptions, StrPath
+from .options import NONE, ReadOptions, StrPath
 from .regions import format_location
 from .writers import TABLE_SUFFIXES, output_suffix, text_output, write_table
 
@@ -26,7 +26,12 @@ _NEEDS_QUOTING = re.compile(r"""[\s%=|;,'"\[\]]""")
 def write_circles(path: StrPath, circles: Iterable[Circle], options: ReadOptions) -> int:
     """Write by the name's suffix, and return the count. The group goes under the name that it was read by."""
     group = options.group_by
-    if group is None or options.groups_by_chromosome or column_key(group) in map(column_key, _COLUMNS):
+    if (
+        group is None
+        or group.lower() == NONE
+        or options.groups_by_chromosome
+        or column_key(group) in map(column_key, _COLUMNS)
+    ):
         group = None
     if output_suffix(path, CIRCLE_SUFFIXES) in TABLE_SUFFIXES:
         return _write_as_table(path, circles, group)

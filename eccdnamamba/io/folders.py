@@ -36,7 +36,7 @@ def candidates(folder: Path) -> list[Path]:
 
 
 def folder_files(folder: Path, options: ReadOptions) -> list[Path]:
-    aside = {Path(other).resolve() for other in (options.genome, options.labels) if other}
+    aside = {Path(other).resolve() for other in (options.genome, options.labels, options.samples) if other}
     files = [file for file in candidates(folder) if file.resolve() not in aside]
     for format in FORMATS.values():
         if format.main_file and any(format.main_file in file.name for file in files):

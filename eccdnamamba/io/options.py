@@ -39,7 +39,9 @@ class LabelOptions(Options):
     labels: StrPath | None = option(None, "take labels from this table, joined by id", is_input=True, metavar="TABLE")
     label_by_file: bool = option(False, "each file, or each of several folders, is a class")
     group_by: str | None = option(
-        None, "groups that no split may divide: a column such as sample, or chrom, or file", metavar="NAME"
+        None,
+        "groups that no split may divide: a column such as patient, or sample, chrom, file or none",
+        metavar="NAME",
     )
 
 
@@ -48,6 +50,12 @@ class ReadOptions(LabelOptions):
 
     section = "reading the input"
 
+    samples: StrPath | None = option(
+        None,
+        "a sample sheet: a table of each `sample`, its label, and optionally its `file`",
+        is_input=True,
+        metavar="SHEET",
+    )
     genome: StrPath | None = option(None, "the reference, for inputs of coordinates", is_input=True, metavar="FASTA")
     format: str | None = option(None, "a format such as bed or circle-map", otherwise="by content", metavar="NAME")
     coordinates: str | None = option(
@@ -76,7 +84,7 @@ class ReadOptions(LabelOptions):
         None, "skip and list circles longer than this", valid=at_least(1), type=bases, metavar="BP"
     )
     force: bool = option(
-        False, "replace files that would otherwise be kept, and go on if the genome seems to be another assembly"
+        False, "replace files that would be kept, and accept a doubtful genome or circles that would be left out"
     )
 
     @property

@@ -19,6 +19,7 @@ from .genome import Genome, warn_of_forced_genome
 from .labels import clean_label, label_key, read_label_table
 from .letters import normalise
 from .options import NONE, ReadOptions
+from .sample_sheet import SampleSheet
 from .skips import Problem, Reason, SkipLog, length_problem
 from .sources import Source, open_sources
 from .streams import EmptyFileError
@@ -41,8 +42,17 @@ def read_circles(
     return read(source, ReadOptions.checked(options), labelled, skipped)
 
 
-def read(source: Any, options: ReadOptions, labelled: bool = False, skipped: SkipLog | None = None) -> Iterator[Circle]:
-    return _Reader(options, labelled).read(source, skipped)
+def read(
+    source: Any,
+    options: ReadOptions,
+    labelled: bool = False,
+    skipped: SkipLog | None = None,
+    sheet: SampleSheet | None = None,
+) -> Iterator[Circle]:
+    """`sheet` is for a command whose sources share one sample sheet."""
+    return _Reader(options, labelled, sheet or (SampleSheet(options) if options.samples else None)).read(
+        source, skipped
+    )
 
 
 def read_loci(source: Any, genome: Genome, options: ReadOptions) -> Iterator[Fragment]:
@@ -67,13 +77,16 @@ def read_loci(source: Any, genome: Genome, options: ReadOptions) -> Iterator[Fra
 
 
 class _Reader:
-    def __init__(self, options: ReadOptions, labelled: bool) -> None:
+    def __init__(self, options: ReadOptions, labelled: bool, sheet: SampleSheet | None) -> None:
         for name, choices in (("format", FORMATS), ("coordinates", CONVENTIONS)):
             if (value := getattr(options, name)) is not None and value not in choices:
                 raise InputError(f"--{name} {value!r} is not one of {', '.join(choices)}")
         conditions(options.where)
-        self.options = options
-        self.labelled = labelled
+        if (options.group_by or "").lower() == NONE:
+            options = replace(options, group_by=None)
+        if sheet and labelled:
+            sheet.require_labels()
+        self.options, self.labelled, self.sheet = options, labelled, sheet
         self.stack = ExitStack()
         self.spellings: dict[tuple[str, str], str] = {}
         self.label_table: dict[str, tuple[str | None, str | None]] = {}
@@ -91,8 +104,8 @@ class _Reader:
             if self.options.labels:
                 self.label_table = read_label_table(self.options)
             largest, without_circles, footprints = None, [], 0
-            for item in open_sources(source, self.options, self.labelled):
-                tally = Tally(item, self.options)
+            for item in self._sources(source):
+                tally, kept_before = Tally(item, self.options), self.kept
                 try:
                     yield from self._circles(item, tally, skipped)
                 except EmptyFileError:
@@ -101,6 +114,10 @@ class _Reader:
                 largest = tally if largest is None or tally.rows > largest.rows else largest
                 without_circles += [item.name] * (not tally.rows)
                 footprints += tally.footprints
+                if self.kept == kept_before and item.sample:
+                    skipped.empty_samples[item.sample] = self.sheet.labels[item.sample] if self.sheet else None
+            if self.sheet:
+                self.sheet.finish_source()
             if not self.kept:
                 raise largest.failure() if largest else InputError("no sequences were given")
             if without_circles:
@@ -111,12 +128,23 @@ class _Reader:
                     "their fragments' true order or strands, so they are joined as listed"
                 )
 
+    def _sources(self, source: Any) -> Iterator[Source]:
+        """The files are not asked for the columns that the sample sheet has."""
+        options, labelled, sheet = self.options, self.labelled, self.sheet
+        if sheet and sheet.has_labels:
+            options, labelled = replace(options, label_column=None), False
+        return open_sources(
+            source, replace(options, group_by=None) if sheet and sheet.has_groups else options, labelled, sheet
+        )
+
     def _circles(self, source: Source, tally: Tally, skipped: SkipLog) -> Iterator[Circle]:
         file_name = PurePath(source.path or "").name
         for entry in source.entries:
             self.seen += 1
             tally.rows += 1
             entry.id = entry.id or f"circle_{self.seen}"
+            if self.sheet:
+                entry.sample = self.sheet.sample_of(entry.sample, source.sample, source.name)
             problem = entry.skip_reason(bool(self.options.keep_linear))
             genome = self.genome if entry.sequence is None and not problem else None
             try:
@@ -165,6 +193,8 @@ class _Reader:
         elif self.options.labels:
             entry.label, group = self.label_table.get(entry.id, (None, None))
             entry.group = entry.group or group
+        if self.sheet:
+            self._take_from_sheet(entry, self.sheet)
         label = self._label(entry)
         group = self._group(entry, source) if self.options.group_by else entry.group
         if "\ufffd" in entry.id or (self.labelled and "\ufffd" in f"{label}{group}"):
@@ -174,6 +204,20 @@ class _Reader:
         return Circle(
             entry.id, entry.sequence, label, entry.fragments, group, sample, file, entry.columns, entry.footprint
         )
+
+    def _take_from_sheet(self, entry: Entry, sheet: SampleSheet) -> None:
+        assert entry.sample is not None
+        if sheet.has_groups:
+            entry.group = sheet.groups[entry.sample] or entry.sample
+        if (label := sheet.labels[entry.sample]) is None:
+            return
+        if entry.label in (None, *MISSING) or self.options.label_column:
+            entry.label = label
+        elif self.labelled and label_key(entry.label) != label_key(label):
+            raise InputError(
+                f"its label is {entry.label!r}, and {sheet.path} says {label!r}; name the right one's column with "
+                "--label-column"
+            )
 
     def _label(self, entry: Entry) -> str | None:
         if entry.label is not None and (label := clean_label(entry.label)) not in MISSING:
@@ -185,7 +229,9 @@ class _Reader:
             raise InputError(f"{self.options.labels} has no label for this id; {hint}")
         if entry.label is not None:
             raise InputError(f"the label is missing ({entry.label!r}); fill it in or remove the row")
-        raise InputError("no label; give a table with a label column, --labels TABLE or --label-by-file")
+        raise InputError(
+            "no label; give a table with a label column, --samples SHEET, --labels TABLE or --label-by-file"
+        )
 
     def _group(self, entry: Entry, source: Source) -> str:
         group = entry.group

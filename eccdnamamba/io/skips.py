@@ -31,6 +31,8 @@ class Reason(Enum):
     TOO_LONG = "over the length limit", "raise --max-length to read them"
     TOO_SHORT = "under the minimum length", "lower --min-length to read them"
     HAS_N = "with N", "leave out --without-n to read them"
+    TRAINED_ON = "that the model was trained on", "give --force to score them anyway"
+    OUT_OF_RANGE = "outside the model's training range", "give --force to use them anyway"
     NO_CONTROL = (
         "without a matching control",
         "too little is free of known circles and N; `extract --max-length` the short ones first, or try --match length",
@@ -63,6 +65,7 @@ class SkipLog:
     def __init__(self, folder: Path | None = None) -> None:
         self.reasons: Counter[Reason] = Counter()
         self.loci: list[Fragment] | None = None  # set to a list to collect the skipped records' fragments
+        self.empty_samples: dict[str, str | None] = {}  # those whose files gave no circle, with their labels
         self._first: list[str] = []
         self._reported = False
         self._spool = folder and (folder / "skipped.csv").open("w+", encoding="utf-8", newline="")

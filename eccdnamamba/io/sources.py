@@ -23,6 +23,7 @@ from .letters import NUMBERED_START
 from .options import ReadOptions, StrPath
 from .regions import NO_STRAND, format_name, is_regions, regions
 from .rows import dataset_sheet, frame_sheet
+from .sample_sheet import SampleSheet
 from .streams import display_name
 from .tables import read_sheet
 from .titles import record_entry
@@ -53,14 +54,21 @@ class _Named(NamedTuple):
     value: Any
 
 
-def open_sources(source: Any, options: ReadOptions, labelled: bool) -> Iterator[Source]:
+def open_sources(
+    source: Any, options: ReadOptions, labelled: bool, sheet: SampleSheet | None = None
+) -> Iterator[Source]:
+    """With a `sheet`, a file's `sample` is the one that the sheet gives it, if any."""
     for in_memory, run in groupby(enumerate(_flattened(source), 1), key=lambda item: _in_memory(item[1])):
         if in_memory:
             yield Source("input", selected("input", _memory_entries(run, options), options.where), "item")
             continue
         for are_paths, items in groupby((item for _, item in run), key=_is_path):
             if are_paths:
-                yield from _file_sources(list(items), options, labelled)
+                files = list(_file_sources(list(items), options, labelled))
+                if sheet:
+                    names = sheet.match_files([(file.path or "", file.sample or "") for file in files])
+                    files = [file._replace(sample=name) for file, name in zip(files, names, strict=True)]
+                yield from files
             else:
                 yield from (_table_source(item, options, labelled) for item in items)
 
@@ -92,7 +100,7 @@ def checked_source(source: Any, outputs: Sequence[Path]) -> Iterator[Any]:
 
 def _is_standard_input(path: Path) -> bool:
     try:
-        return os.path.samestat(os.fstat(sys.stdin.fileno()), path.stat())
+        return sys.stdin is not None and os.path.samestat(os.fstat(sys.stdin.fileno()), path.stat())
     except OSError:  # as in a notebook, whose standard input is no file
         return False
 

@@ -71,6 +71,8 @@ def display_name(path: StrPath) -> str:
 @contextmanager
 def open_input(path: StrPath, length_limit: int = LONGEST_RECORD) -> Iterator[Text | Container]:
     name = display_name(path)
+    if path == "-" and sys.stdin is None:
+        raise InputError("standard input is closed")
     try:
         with ExitStack() as stack:
             handle: Any = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))

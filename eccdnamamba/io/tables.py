@@ -143,7 +143,7 @@ def _label_column(columns: Columns, labelled: bool) -> int | None:
     if not labelled:
         return columns.first("label")
     if (index := columns.find("label")) is None:
-        raise columns.missing("no label column; give --label-column, --labels or --label-by-file")
+        raise columns.missing("no label column; give --samples, --label-column, --labels or --label-by-file")
     return index
 
 

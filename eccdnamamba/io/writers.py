@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 TABLE_SUFFIXES = (".tsv", ".csv", ".tsv.gz", ".csv.gz", ".parquet")
+PROVENANCE_SUFFIX = ".provenance.json"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _FORMULA_LETTERS = frozenset(FORMULA_STARTS)
 _HARMLESS = re.compile(r"[-+]|-\d+(\.\d+)?([eE][-+]?\d+)?")  # a strand, or a negative number
@@ -35,11 +36,14 @@ def text_output(path: StrPath) -> IO[str]:
     return Path(path).open("w", encoding="utf-8", newline="")
 
 
-def write_table(path: StrPath, header: Sequence[str], rows: Iterable[Sequence]) -> int:
-    """Write TSV, CSV or Parquet by the name's suffix, and return the number of rows."""
+def write_table(path: StrPath, header: Sequence[str], rows: Iterable[Sequence], numeric: Sequence[str] = ()) -> int:
+    """Write TSV, CSV or Parquet by the name's suffix, and return the number of rows.
+
+    The `numeric` columns hold numbers even if they start with blanks.
+    """
     suffix = output_suffix(path, TABLE_SUFFIXES)
     if suffix == ".parquet":
-        return write_parquet(path, _row_groups(header, iter(rows)))
+        return write_parquet(path, _row_groups(header, iter(rows), numeric))
     count = 0
     with text_output(path) as handle:
         delimiter = "," if suffix.startswith(".csv") else "\t"
@@ -48,6 +52,10 @@ def write_table(path: StrPath, header: Sequence[str], rows: Iterable[Sequence]) 
             handle.write(text_line(row, delimiter))
             count += 1
     return count
+
+
+def write_records(path: StrPath, records: Sequence[dict[str, Any]]) -> int:
+    return write_table(path, [*records[0]], ([*record.values()] for record in records))
 
 
 def text_line(row: Sequence, delimiter: str) -> str:
@@ -66,12 +74,13 @@ def _as_text(cell: Any) -> str:
     return f"'{cell}" if cell.startswith(FORMULA_STARTS) and not _HARMLESS.fullmatch(cell) else cell
 
 
-def _row_groups(header: Sequence[str], rows: Iterator[Sequence]) -> Iterator["pa.Table"]:
+def _row_groups(header: Sequence[str], rows: Iterator[Sequence], numeric: Sequence[str]) -> Iterator["pa.Table"]:
     import pyarrow as pa
 
     first = list(islice(rows, ROW_GROUP))
     for group in chain([first], iter(lambda: list(islice(rows, ROW_GROUP)), [])):
-        yield pa.table([pa.array([row[i] for row in group]) for i in range(len(header))], names=list(header))
+        kinds = (pa.float64() if name in numeric else None for name in header)
+        yield pa.table([pa.array([row[i] for row in group], kind) for i, kind in enumerate(kinds)], names=list(header))
 
 
 def write_parquet(path: StrPath, groups: Iterator["pa.Table"], metadata: dict[str, str] | None = None) -> int:

@@ -1,6 +1,6 @@
 """Each command's options, as the class `<Command>Options`. Its docstring's first line is the command's summary."""
 
-from .inference import EmbedOptions, EvaluateOptions, ExplainOptions, MotifsOptions, PredictOptions
+from .inference import EmbedOptions, EvaluateOptions, ExplainOptions, MotifsOptions, PredictOptions, ProfileOptions
 from .tools import ControlsOptions, ConvertOptions, DemoOptions, ExtractOptions, PushOptions
 from .training import FinetuneOptions, PretrainOptions
 
@@ -16,5 +16,6 @@ __all__ = [
     "MotifsOptions",
     "PredictOptions",
     "PretrainOptions",
+    "ProfileOptions",
     "PushOptions",
 ]

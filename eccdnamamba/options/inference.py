@@ -5,9 +5,9 @@ from typing import Any
 
 from ..errors import InputError
 from ..io.options import StrPath
-from ..option_base import POSITIVE, at_least, option
+from ..option_base import POSITIVE, REQUIRED, at_least, option
 from . import shared
-from .shared import LABEL_OPTIONS, DeviceOptions, InferenceOptions
+from .shared import LABEL_OPTIONS, DeviceOptions, InferenceOptions, ModelInputOptions
 
 
 class EmbedOptions(InferenceOptions, DeviceOptions):
@@ -16,17 +16,23 @@ class EmbedOptions(InferenceOptions, DeviceOptions):
     without_flags = LABEL_OPTIONS
 
     source: Any = shared.source()
-    output: StrPath | None = shared.output(None, "a .npz, .parquet or .tsv file", "OUT")
+    output: StrPath | None = shared.output(None, "a .npz, .parquet, .tsv or .h5ad file", "OUT")
     model: Any = option(None, "a folder or Hub id", otherwise="the bundled model")
 
 
-class PredictOptions(InferenceOptions, DeviceOptions):
+class PredictionOptions(InferenceOptions):
+    """The keywords of a loaded model's `predict`."""
+
+    by_sample: bool = option(False, "give one call for each sample, from the mean of its circles' predictions")
+
+
+class PredictOptions(PredictionOptions, DeviceOptions):
     """Predict each circle's class or value."""
 
     without_flags = LABEL_OPTIONS
 
     source: Any = shared.source()
-    output: StrPath | None = shared.output(None, "a .tsv, .csv or .parquet file", "OUT")
+    output: StrPath | None = shared.output(None, "a .tsv, .csv, .parquet or .bed file", "OUT")
     model: Any = shared.classifier()
     trust_remote_code: bool = shared.trust_remote_code()
 
@@ -35,7 +41,7 @@ class EvaluateOptions(InferenceOptions, DeviceOptions):
     """Score a classifier on labelled circles, beside baselines."""
 
     source: Any = shared.source()
-    output: StrPath | None = shared.output(None, "the folder for metrics.json and report.html", "DIR")
+    output: StrPath | None = shared.output(None, "the folder for metrics.json, samples.tsv and report.html", "DIR")
     model: Any = shared.classifier()
     train: Any = shared.circles(None, "fit the baselines to these", otherwise="use those saved with the model")
     trust_remote_code: bool = shared.trust_remote_code()
@@ -61,6 +67,16 @@ class ExplainOptions(AttributionOptions, DeviceOptions):
 
     def unused(self) -> dict[str, str]:
         return {"plots": "without an output"} if self.output is None else {}
+
+
+class ProfileOptions(ModelInputOptions, DeviceOptions):
+    """Describe a cohort by sample and by group, as two tables and a report."""
+
+    source: Any = shared.source()
+    output: StrPath = shared.output(REQUIRED, "the folder for circles.tsv, samples.tsv and report.html", "DIR")
+    model: Any = option(None, "a folder or Hub id, for the embeddings", otherwise="the bundled model")
+    subsample: int = option(200, "circles of each sample to embed, and to match with controls", valid=at_least(2))
+    seed: int = shared.seed("for the subsample and its controls")
 
 
 class MotifsOptions(InferenceOptions, DeviceOptions):

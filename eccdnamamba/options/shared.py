@@ -12,7 +12,11 @@ INPUT = "files, folders, a Hub data set, a sequence, a region such as chr20:101-
 
 def circles(default: Any, help: str, **details: Any) -> Any:
     """An option that takes any source of circles."""
-    return option(default, help, **{"is_input": True, "action": "extend", "nargs": "+", "metavar": "INPUT", **details})
+    return option(
+        default,
+        help,
+        **{"is_input": True, "has_circles": True, "action": "extend", "nargs": "+", "metavar": "INPUT", **details},
+    )
 
 
 def source(default: Any = REQUIRED, **details: Any) -> Any:

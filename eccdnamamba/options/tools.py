@@ -30,7 +30,9 @@ class ControlsOptions(CircleFileOptions):
     without_flags = ("label_column", "labels", "label_by_file")
 
     match: Literal["gc", "length"] = option("gc", "match length and GC content, or length alone as in the paper")
-    exclude: Any = shared.circles(None, "further circles or regions that no control may overlap", metavar="FILE")
+    exclude: Any = shared.circles(
+        None, "further circles or regions that no control may overlap", metavar="FILE", has_circles=False
+    )
     seed: int = shared.seed("for drawing the controls")
 
     def check(self) -> None:

@@ -43,6 +43,13 @@ class FinetuneOptions(TrainingOptions):
     test: Any = shared.circles(None, "circles for the final score", otherwise="without --dev, a tenth of --train")
     model: Any = option(None, "a folder or Hub id to start from, of any architecture", otherwise="the bundled model")
     trust_remote_code: bool = shared.trust_remote_code()
+    folds: int | None = setting(
+        None,
+        "cross-validate in K folds",
+        valid=at_least(2),
+        otherwise="5, if the label belongs to the sample",
+        metavar="K",
+    )
     regression: bool = setting(False, "the labels are quantities, not classes")
     cut: Literal["known", "unknown"] = inherited(InferenceOptions, "cut", "known", otherwise="known", setting=True)
     pooling: Literal["cls", "mean"] | None = setting(None, "how tokens are summarised", otherwise="the model's")
@@ -71,7 +78,8 @@ class FinetuneOptions(TrainingOptions):
 
     def unused(self) -> dict[str, str]:
         by_probe = ("epochs", "max_steps", "batch_size", "patience", "save_steps", "resume")
-        return super().unused() | (dict.fromkeys(by_probe, "with --probe") if self.probe else {})
+        unused = super().unused() | (dict.fromkeys(by_probe, "with --probe") if self.probe else {})
+        return unused | ({} if self.dev is None and self.test is None else {"folds": "with --dev or --test"})
 
 
 class PretrainOptions(TrainingOptions):

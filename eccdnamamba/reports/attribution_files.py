@@ -10,12 +10,24 @@ import numpy as np
 from ..inference.attribution import Explanation
 from ..io import Circle, write_table
 from ..io.circle import span
+from ..io.regions import format_location
 from .circle_plot import plot_circle
 from .page import png
 
-_NUMBERED = "[0-9][0-9][0-9]*_*"
-ATTRIBUTION_FILES = ("attributions.tsv", "circles.tsv", f"plots/{_NUMBERED}.png", f"bedgraph/{_NUMBERED}.bedgraph")
-_SUMMARY = ("id", "length", "label", "target", "score", "baseline_score", "completeness_error", "steps", "files")
+ATTRIBUTION_FILES = ("attributions.tsv", "circles.tsv")  # and plots and bedGraphs, whose names come from the circles
+_SUMMARY = (
+    "id",
+    "length",
+    "label",
+    "target",
+    "score",
+    "baseline_score",
+    "completeness_error",
+    "steps",
+    "files",
+    "sample",
+    "location",
+)
 
 
 def write_attributions(folder: Path, explanations: Iterable[Explanation], plots: float) -> list[float]:
@@ -35,10 +47,11 @@ def write_attributions(folder: Path, explanations: Iterable[Explanation], plots:
                 (folder / path).write_bytes(content)
             numbers = (float(f"{value:.5g}") for value in (result.score, result.baseline_score, result.error))
             summary.append([circle.id, len(circle.sequence), result.label, result.target, *numbers, result.steps, name])
+            summary[-1] += circle.sample, format_location(circle.fragments)
             for position, (base, value) in enumerate(zip(circle.sequence, result.attributions, strict=True), start=1):
-                yield circle.id, position, base, float(f"{value:.5g}")
+                yield circle.id, position, base, float(f"{value:.5g}"), circle.sample
 
-    write_table(folder / "attributions.tsv", ("id", "position", "base", "attribution"), base_rows())
+    write_table(folder / "attributions.tsv", ("id", "position", "base", "attribution", "sample"), base_rows())
     write_table(folder / "circles.tsv", _SUMMARY, summary)
     return [row[_SUMMARY.index("completeness_error")] for row in summary]
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
-from ..evaluation.wording import METRIC_NAMES, final_split, shared_warnings
+from ..evaluation.wording import METRIC_NAMES, baseline_name, circle_counts, final_split, shared_warnings
 
 # The start of the Alu repeat, which is common in human eccDNA.
 ALU = "GGCCGGGCGCGGTGGCTCACGCCTGTAATCCCAGCACTTTGGGAGGCCGAGGCGGGCGGATCACGAGGTCAGGAGATCGAGACCATCCTGGC"
-HERE = 'model = "."  # this folder, or its Hub id'
+_HERE = 'model = "."  # this folder, or its Hub id'
 PAPER = '"eccDNAMamba: A Pre-Trained Model for Ultra-Long eccDNA Sequence Analysis"'
 
 _TASKS = {"BiMambaForSequenceClassification": "text-classification", "BiMambaForMaskedLM": "fill-mask"}
@@ -66,8 +66,9 @@ def _results(run: dict[str, Any]) -> list[str]:
     if not scores:
         return ["No metrics were measured for this model."]
     if "baselines" in run:
-        others = {f"boosted trees on {name}": values for name, values in run["baselines"].items()}
-        lead = f"On the {split} circles; the weights were chosen on dev. {run['verdict']}"
+        others = {baseline_name(name): values for name, values in run["baselines"].items()}
+        circles = "held-out" if run.get("folds") else split
+        lead = f"The table is for the {circles} circles; the weights were chosen on dev. {run['verdict']}"
     else:
         others = {"token frequencies": {"loss": run[split]["unigram_loss"]}}
         lead = "Nats per hidden token, with 15% of the dev circles' tokens masked singly."
@@ -80,7 +81,7 @@ def _results(run: dict[str, Any]) -> list[str]:
 def _data(run: dict[str, Any]) -> list[str]:
     if "circles" not in run:
         return ["The training data was not recorded."]
-    lines = ["Circles: " + ", ".join(f"{count:,} {name}" for name, count in run["circles"].items()) + "."]
+    lines = [circle_counts(run)]
     if "classes" in run:
         lines.append(f"Classes: {', '.join(map(_text, run['classes']))}.")
     return [" ".join([*lines, *shared_warnings(run)])]
@@ -97,7 +98,7 @@ def _usage(task: str, text: str, config: dict[str, Any]) -> str:
     return f"""```python
 from transformers import pipeline
 
-{HERE}
+{_HERE}
 run = pipeline("{task}", model, trust_remote_code=True)
 print(run("{text}")[0])
 ```

@@ -14,7 +14,7 @@ from ..analysis.contrasts import Contrast
 from ..analysis.factors import LEAST_IN_GENE_SET, MOST_E, Match
 from ..analysis.motif import Motif, write_meme
 from ..io import write_table
-from .page import heading, paragraph, table, write_page
+from .page import heading, page, paragraph, rounded, table
 
 _EVIDENCE = ("circles", "share", "background_share", "odds_ratio", "log10_p", "e_value")
 _COLUMNS = {
@@ -28,15 +28,11 @@ _COLOURS = {"A": "#109648", "C": "#255c99", "G": "#f7a32b", "T": "#d62839"}
 _SHOWN = 15
 
 
-def _rounded(value: Any) -> Any:
-    return float(f"{value:.4g}") if isinstance(value, float) else value
-
-
 def write_results(folder: Path, contrasts: list[Contrast], database: str) -> None:
     for name, columns in _COLUMNS.items():
         if any(getattr(contrast, name) is not None for contrast in contrasts):
             rows = (
-                [*(_rounded(row.get(column)) for column in columns), contrast.name]
+                [*(rounded(row.get(column)) for column in columns), contrast.name]
                 for contrast in contrasts
                 for row in getattr(contrast, name) or []
             )
@@ -48,7 +44,7 @@ def write_results(folder: Path, contrasts: list[Contrast], database: str) -> Non
         "look alike, not that the factor binds. A factor's score is the sum of -log10 E over the motifs that match it."
     )
     parts = (part for contrast in contrasts for part in _section(contrast))
-    write_page(folder / "report.html", "eccDNAMamba: motifs", [method, *parts])
+    (folder / "report.html").write_text(page("eccDNAMamba: motifs", [method, *parts]), encoding="utf-8")
 
 
 def _section(contrast: Contrast) -> Iterator[Markup]:
@@ -61,7 +57,7 @@ def _section(contrast: Contrast) -> Iterator[Markup]:
     for name, title in (("factors", "Factors"), ("families", "Families"), ("gene_sets", "Gene sets")):
         if rows := getattr(contrast, name):
             yield paragraph(f"{title}: the first {min(_SHOWN, len(rows))} of the {len(rows):,} in {name}.tsv.")
-            cells = ([_rounded(row[column]) for column in _COLUMNS[name]] for row in rows[:_SHOWN])
+            cells = ([rounded(row[column]) for column in _COLUMNS[name]] for row in rows[:_SHOWN])
             yield table([column.replace("_", " ") for column in _COLUMNS[name]], cells)
     if contrast.gene_sets == []:
         yield paragraph(f"No gene set holds {LEAST_IN_GENE_SET} or more of the ranked factors, short of all.")

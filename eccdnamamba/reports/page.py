@@ -4,7 +4,6 @@ import base64
 import io
 import warnings
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from markupsafe import Markup
 from matplotlib.figure import Figure
@@ -58,5 +57,9 @@ def image(figure: Figure, description: str) -> Markup:
     return tag.format(description, 90 * figure.get_figwidth(), base64.b64encode(png(figure)).decode())
 
 
-def write_page(path: Path, title: str, parts: Iterable[Markup]) -> None:
-    path.write_text(_PAGE.format(title=title, body=Markup("\n").join(parts)), encoding="utf-8")
+def page(title: str, parts: Iterable[Markup]) -> str:
+    return str(_PAGE.format(title=title, body=Markup("\n").join(parts)))
+
+
+def rounded(value: object) -> object:
+    return float(f"{value:.4g}") if isinstance(value, float) else value

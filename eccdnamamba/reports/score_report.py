@@ -1,43 +1,98 @@
-"""The report of `finetune` and `evaluate`. It is drawn from what metrics.json holds, and from nothing else."""
+"""The report of `finetune` and `evaluate`. It is drawn from what metrics.json and samples.tsv hold."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from ..evaluation.wording import METRIC_NAMES, final_split, shared_warnings
-from .page import heading, image, paragraph, plain, table, write_page
+from ..evaluation.wording import METRIC_NAMES, baseline_name, circle_counts, final_split, shared_warnings
+from .page import heading, image, page, paragraph, plain, table
 
-_MOST_CURVES = 10
+_MOST_CURVES, _MOST_NAMED = 10, 60
+
+Rows = Sequence[dict[str, Any]]
 
 
-def write_score_report(path: Path, run: dict[str, Any]) -> None:
-    write_page(path, "eccDNAMamba: how the model scores", _parts(run))
+def score_report(run: dict[str, Any], samples: Rows = ()) -> str:
+    return page("eccDNAMamba: how the model scores", _parts(run, samples))
 
 
 def _cells(scores: dict[str, float], names: list[str]) -> list[str]:
     return [f"{scores[name]:.3f}" if name in scores else "" for name in names]
 
 
-def _parts(run: dict[str, Any]) -> Iterator[Markup]:
+def _score_table(scores: dict[str, float], record: dict[str, Any]) -> Markup:
+    names = [name for name in METRIC_NAMES if name in scores]
+    spans = ["{:.3f} to {:.3f}".format(*record["intervals"][n]) if n in record["intervals"] else "" for n in names]
+    others = ([baseline_name(name), *_cells(values, names)] for name, values in record["baselines"].items())
+    rows = [["this model", *_cells(scores, names)], ["95% interval", *spans], *others]
+    return table(["", *(METRIC_NAMES[name] for name in names)], rows)
+
+
+def _sample_parts(run: dict[str, Any], samples: Rows) -> Iterator[Markup]:
+    if "by_sample" in run or samples:
+        yield heading("Samples")
+        yield paragraph("A sample's call is made from the mean of its circles' predictions.")
+    if "by_sample" in run:
+        yield _score_table(run["by_sample"]["scores"], run["by_sample"])
+    if samples:
+        yield image(_sample_plot(samples, run.get("classes")), "each sample's mean prediction, by its label")
+
+
+def _sample_plot(samples: Rows, classes: list[str] | None) -> Figure:
+    """For two classes, the probability of the second; for more, that of each sample's own class."""
+
+    def value(row: dict[str, Any]) -> float:
+        return (
+            row["value"]
+            if not classes
+            else row[f"p_{classes[1] if len(classes) == 2 else row['label'] or row['call']}"]
+        )
+
+    rows = sorted(samples, key=lambda row: (str(row["label"]) if classes else row["label"] or 0, value(row)))
+    figure = Figure(figsize=(7, 1.6 + 0.22 * min(len(rows), _MOST_NAMED)), layout="constrained")
+    axes, lines = figure.subplots(), []
+    for label in dict.fromkeys(row["label"] for row in rows) if classes else [None]:
+        points = [(value(row), place) for place, row in enumerate(rows) if not classes or row["label"] == label]
+        lines += axes.plot(
+            *zip(*points, strict=True), "o", label=plain(label or ("several labels" if classes else "predicted"))
+        )
+    if classes:
+        subject = plain(classes[1]) if len(classes) == 2 else "the sample's own class"
+        axes.axvline(1 / len(classes), color="grey", linestyle=":")
+        axes.set(xlim=(0, 1), xlabel=f"mean probability of {subject}")
+    else:
+        lines += axes.plot([row["label"] for row in rows], range(len(rows)), "x", label="label")
+    named = rows if len(rows) <= _MOST_NAMED else []
+    axes.set_yticks(range(len(named)), [f"{plain(row['sample'], 28)} ({row['circles']:,})" for row in named])
+    axes.set(ylabel="sample (circles)", ylim=(len(rows) - 0.4, -0.6))
+    figure.legend(lines, [str(line.get_label()) for line in lines], loc="outside upper center", ncols=4, frameon=False)
+    return figure
+
+
+def _parts(run: dict[str, Any], samples: Rows) -> Iterator[Markup]:
     split = final_split(run)
     names = [name for name in METRIC_NAMES if name in run[split]]
     titles = [METRIC_NAMES[name] for name in names]
     yield paragraph(run["verdict"], lead=True)
-    yield paragraph("Circles: " + ", ".join(f"{count:,} {name}" for name, count in run["circles"].items()) + ".")
+    yield paragraph(circle_counts(run))
     if split == "dev":
         yield paragraph("There was no test set. The model was chosen on dev, so these scores are optimistic.")
     yield from (paragraph(warning, lead=True) for warning in shared_warnings(run))
+    yield from _sample_parts(run, samples)
 
-    yield heading(f"Scores on {split}")
-    spans = ["{:.3f} to {:.3f}".format(*run["intervals"][name]) if name in run["intervals"] else "" for name in names]
-    others = ([f"trees on {name}", *_cells(scores, names)] for name, scores in run["baselines"].items())
-    yield table(["", *titles], [["this model", *_cells(run[split], names)], ["95% interval", *spans], *others])
+    yield heading("Held-out circles" if run.get("folds") else f"Circles of the {split} set")
+    yield _score_table(run[split], run)
+    by_sample = run.get("resampled") == "samples"
+    method = (
+        "the samples, and then their circles"
+        if by_sample
+        else "the circles, so they ignore differences between samples"
+    )
     yield paragraph(
-        "The baselines are boosted trees, fitted to the model's own training circles. Intervals come from resampling "
-        "the circles, so they leave out the differences between samples and between training runs."
+        f"The baselines are fitted to the model's own training circles. Intervals come from resampling {method}. "
+        "They leave out the differences between training runs."
     )
     if "confusion" in run:
         yield heading("Confusion matrix")

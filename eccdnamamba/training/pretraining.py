@@ -16,7 +16,14 @@ from ..data.corpus import read_sequences, write_tokens
 from ..data.splits import split_circles
 from ..data.tokens import StrandEncoder
 from ..errors import InputError
-from ..inference.checkpoint import load_network, load_tokenizer
+from ..inference.activations import default_batch_tokens
+from ..inference.checkpoint import (
+    checksum,
+    load_network,
+    load_tokenizer,
+    require_fitting_tokenizer,
+    vocabulary_checksum,
+)
 from ..io import Output
 from ..modeling_eccdnamamba import BiMambaForMaskedLM
 from ..options import PretrainOptions
@@ -28,7 +35,8 @@ from .objectives.masking import Masker
 from .objectives.structure import Structure, Targets
 from .run import Run, Splits, Trained
 from .spelling import spelled_embeddings
-from .trainer import Validation
+from .steps import Steps
+from .trainer import StepTrainer, Validation
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +57,9 @@ class Pretraining(Run):
         self.network = None if options.model is None else load_network(self.start, **changes)
         if not isinstance(self.network, BiMambaForMaskedLM | None):
             raise InputError(f"{self.start}: this is not a masked language model, so it cannot be pre-trained further")
+        if self.network:
+            require_fitting_tokenizer(self.start, tokenizer := load_tokenizer(self.start), self.network.config)
+            self.fingerprint = checksum(self.network) + vocabulary_checksum(tokenizer)
         try:
             self.config = self.network.config if self.network else BiMambaConfig.from_preset(options.preset, **changes)
         except ValueError as error:
@@ -78,7 +89,7 @@ class Pretraining(Run):
         tokenizer.save_pretrained(folder / "tokenizer")
         write_tokens(folder, splits, StrandEncoder(tokenizer, options.stranded))
 
-    def train(self) -> Trained:
+    def train(self, announced: dict[str, Any]) -> Trained:
         options, train, dev = self.options, self.corpus("train"), self.corpus("dev")
         tokenizer = EccDNATokenizer.from_pretrained(self.workspace.folder / "tokenizer")
         masker = Masker(tokenizer.mask_token_id, tokenizer.all_special_ids, len(tokenizer))
@@ -87,12 +98,22 @@ class Pretraining(Run):
         log.info(
             f"Training {network.num_parameters():,} parameters on {len(train):,} circles ({train.tokens:,} tokens)"
         )
-        score = partial(masked_token_loss, network, dev.strand(0), masker, unigram, self.runtime, options.batch_tokens)
+        score = partial(
+            masked_token_loss,
+            network,
+            dev.strand(0, np.arange(len(dev))),
+            masker,
+            unigram,
+            self.runtime,
+            options.batch_tokens,
+        )
         longest_kmer = 4 if self.auxiliary else 3  # 4-mers show stems
         spelled = spelled_embeddings(network, tokenizer, self.network is None, longest_kmer)
         with spelled if options.spelling else nullcontext():
             objective = self._objective(replace(masker, rate=options.mask_rate, mean_span=options.mean_span), tokenizer)
-            history = self.fit(network, objective, np.arange(len(train)), Validation(score, len(dev)))
+            circles, budget = np.arange(len(train)), default_batch_tokens(network, self.runtime)
+            steps = Steps(train, circles, np.ones(len(train)), objective, options, self.runtime, budget)
+            history = StepTrainer(network, steps, self.workspace, Validation(score, len(dev))).run()
         metrics = {
             "dev": history[-1],
             "circles": {"train": len(train), "dev": len(dev)},

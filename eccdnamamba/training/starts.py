@@ -1,6 +1,8 @@
 """The model that fine-tuning starts from: an eccDNAMamba model, or any other architecture."""
 
 import math
+from copy import deepcopy
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from torch import nn
@@ -8,8 +10,15 @@ from torch import nn
 from ..data.tokens import StrandEncoder
 from ..errors import InputError
 from ..evaluation.tasks import Task
-from ..inference.checkpoint import load_network, load_tokenizer
+from ..inference.checkpoint import (
+    checksum,
+    load_network,
+    load_tokenizer,
+    require_fitting_tokenizer,
+    vocabulary_checksum,
+)
 from ..inference.external import ExternalClassifier, ExternalEncoder, load_external_settings
+from ..io.output import file_checksum
 from ..modeling_eccdnamamba import BiMambaForSequenceClassification
 from ..option_base import flag
 from ..options import FinetuneOptions
@@ -35,6 +44,8 @@ class NativeStart:
         if (options.last_layers or 0) > config.num_hidden_layers:
             raise InputError(f"--last-layers must be from 0 to {config.num_hidden_layers}, not {options.last_layers}")
         self.encoder = StrandEncoder(load_tokenizer(source), options.stranded, options.cut)
+        require_fitting_tokenizer(source, self.encoder.tokenizer, config)
+        self.fingerprint = checksum(self.backbone) + vocabulary_checksum(self.encoder.tokenizer)
         self.settings = {"pooling": config.pooling, "topology": config.topology}
         rate = 1e-3 * min(1.0, math.sqrt(128 / config.hidden_size))
         self.rates = Rates(rate / 2, 3 * rate, 2 * rate)
@@ -42,7 +53,7 @@ class NativeStart:
     def classifier(self, task: Task) -> Any:
         self.config.update(task.config)
         network = BiMambaForSequenceClassification(self.config)  # the head is always new
-        network.backbone = self.backbone
+        network.backbone = deepcopy(self.backbone)  # each fold starts afresh
         return network
 
 
@@ -57,6 +68,8 @@ class ExternalStart:
         self.config.update(self.changes)
         self.encoder, self.rates = ExternalEncoder(tokenizer, self.config), Rates(3e-5, 3 * 3e-5, 0)
         self.settings: dict[str, Any] = {}
+        weights = {path.name: file_checksum(path) for path in sorted(Path(source).glob("*.safetensors"))}
+        self.fingerprint = f"{weights or source} {vocabulary_checksum(tokenizer)}"
 
     def classifier(self, task: Task) -> Any:
         return ExternalClassifier(self.source, self.trusted, {**task.config, **self.changes})

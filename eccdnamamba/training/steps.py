@@ -1,8 +1,7 @@
 """What each optimiser step sees. It depends on the seed and the step alone, not on the processes or on a restart."""
 
 import math
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,48 +9,54 @@ import torch
 
 from ..data.batching import pack, token_batches
 from ..data.corpus import Corpus
+from ..data.samples import draw
 from ..inference.runtime import Runtime
 from ..options.training import TrainingOptions
 from .objectives import Examples, Objective
-
-
-@lru_cache(maxsize=1)
-def _order(circles: int, seed: int, epoch: int) -> np.ndarray:
-    return np.random.default_rng([seed, 0, epoch]).permutation(circles)
 
 
 @dataclass
 class Steps(torch.utils.data.Dataset):
     """Item `step` is this process's share of a batch of circles, each on a random strand, packed into passes.
 
-    Each pass carries the weight of its mean loss in the mean over the whole step. An epoch shows `epoch_indices`.
+    Each pass carries the weight of its mean loss in the mean over the whole step. An epoch shows each of the
+    corpus's `circles` as often as `repeats` says, on average.
     """
 
     corpus: Corpus
-    epoch_indices: np.ndarray
+    circles: np.ndarray
+    repeats: np.ndarray
     objective: Objective
     options: TrainingOptions
     runtime: Runtime
-    batch_tokens: int
+    fitting_tokens: int  # in a pass, unless the options say otherwise
+    _epochs: dict[int, np.ndarray] = field(default_factory=dict)  # the latest one
 
     @property
     def per_epoch(self) -> int:
-        return math.ceil(len(self.epoch_indices) / self.options.batch_size)
+        return math.ceil(len(self._order(next(iter(self._epochs), 0))) / self.options.batch_size)
+
+    def _order(self, epoch: int) -> np.ndarray:
+        if epoch not in self._epochs:
+            rng = np.random.default_rng([self.options.seed, 0, epoch])
+            self._epochs = {epoch: rng.permutation(self.circles[draw(self.repeats, rng)])}
+        return self._epochs[epoch]
 
     def __len__(self) -> int:
         return self.options.max_steps or math.ceil((self.options.epochs or 1) * self.per_epoch)
 
     def __getitem__(self, step: int) -> dict[str, Any]:
-        (epoch, place), circles, runtime = divmod(step, self.per_epoch), len(self.epoch_indices), self.runtime
-        start, end = (circles * index // self.per_epoch for index in (place, place + 1))
-        indices = self.epoch_indices[_order(circles, self.options.seed, epoch)[start:end]]
+        (epoch, place), runtime = divmod(step, self.per_epoch), self.runtime
+        order = self._order(epoch)
+        indices = order[len(order) * place // self.per_epoch : len(order) * (place + 1) // self.per_epoch]
         rng = np.random.default_rng([self.options.seed, 1, step])
         rows = self.corpus.rows(indices.tolist(), rng.integers(self.corpus.strands, size=len(indices)).tolist())
         examples = self.objective.examples(indices, rows, rng)
 
         # The processes' gradients are averaged, hence the factor. One with no share still takes part, with weight 0.
         weights = np.array(examples.counts) * runtime.world_size / max(1, sum(examples.counts))
-        passes = list(token_batches(examples.input_ids, self.batch_tokens, runtime.rank, runtime.world_size))
+        budget = self.options.batch_tokens or self.fitting_tokens
+        passes = list(token_batches(examples.input_ids, budget, runtime.rank, runtime.world_size))
         shortest = int(np.argmin([len(row) for row in examples.input_ids]))
         return {
             "batches": [_packed(examples, chosen) for chosen in passes or [[shortest]]],

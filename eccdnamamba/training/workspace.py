@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,9 +14,11 @@ from ..errors import InputError
 
 log = logging.getLogger(__name__)
 
-_RECIPE = "recipe.json"
-_DATA = ("*.sequences", "*.tokens", "tokenizer", "task.json", "baselines.json")
-_OWN_FILES = ("step-*", "partial", ".partial-*", *_DATA, _RECIPE)
+_RECIPE, _RESULT = "recipe.json", "result.json"
+_DIGESTS = {"data": "data", "plan": "samples or folds", "starting_model": "the model that it started from"}
+_OWN_FILES = re.compile(
+    r"(step|fold)-\d+|\.?partial(-\w+)?|(train|dev|test)\.(sequences|tokens)|tokenizer|(recipe|task|baselines)\.json"
+)
 # Format version 1 names these settings differently, and may have two kinds of augmentation that are no longer done.
 _RENAMED = {"hidden_size": "width", "num_hidden_layers": "depth"}
 _WITHDRAWN = ("rotate", "bpe_dropout")
@@ -24,8 +27,30 @@ _WITHDRAWN = ("rotate", "bpe_dropout")
 class Workspace:
     """`scratch` is a folder on the same file system, which is cleared after a crash."""
 
-    def __init__(self, output: Path, scratch: Path) -> None:
-        self.folder, self.scratch = output / "checkpoints", scratch
+    def __init__(self, folder: Path, scratch: Path) -> None:
+        self.folder, self.scratch = folder, scratch
+
+    def part(self, name: str) -> "Workspace":
+        """The workspace of one fold."""
+        return Workspace(self.folder / name, self.scratch)
+
+    def result(self) -> Any:
+        """What a finished fold gave, or None."""
+        return json.loads(path.read_text()) if (path := self.folder / _RESULT).exists() else None
+
+    def finish(self, result: Any) -> None:
+        (partial := self.scratch / _RESULT).write_text(json.dumps(result))
+        shutil.move(partial, self.folder / _RESULT)
+        if checkpoint := self.last_checkpoint():
+            shutil.rmtree(checkpoint)
+
+    def recipe(self) -> dict[str, Any]:
+        saved = json.loads((self.folder / _RECIPE).read_text())
+        return {_RENAMED.get(name, name): value for name, value in saved.items()}
+
+    @property
+    def has_progress(self) -> bool:
+        return bool(self.last_checkpoint() or any(self.folder.glob("fold-*/*")))
 
     def last_checkpoint(self) -> Path | None:
         """A checkpoint gets its name only once it is whole."""
@@ -35,17 +60,18 @@ class Workspace:
     def check(self, resume: bool) -> None:
         if not (self.folder / _RECIPE).exists() and (self.folder.is_file() or any(self.folder.glob("[!.]*"))):
             raise InputError(f"{self.folder}: this holds other files; move them, or choose another output")
-        if resume and not self.last_checkpoint():
+        if resume and not self.has_progress:
             raise InputError(f"{self.folder.parent}: there is no checkpoint to resume; leave out --resume to start")
 
     def continues(self, recipe: dict[str, Any], unused: Iterable[str]) -> bool:
         """Whether an unfinished run is here. `recipe` is all that decides the weights, and must then be the same."""
-        if not self.last_checkpoint():
+        if not self.has_progress:
             return False
-        saved = json.loads((self.folder / _RECIPE).read_text())
-        earlier = {_RENAMED.get(name, name): value for name, value in saved.items()}
+        earlier = self.recipe()
+        # The starting model is known by its checksum. Format version 1 has none, and knows it by its name.
+        unused = {*unused, "model" if "starting_model" in earlier else "starting_model"}
         if changed := [name for name in recipe if name not in unused and earlier.get(name) != recipe[name]]:
-            were = (name if name == "data" else f"{name} (it had {earlier.get(name)})" for name in changed)
+            were = (_DIGESTS.get(name) or f"{name} (it had {earlier.get(name)})" for name in changed)
             raise InputError(
                 f"{self.folder.parent}: an unfinished run here differs in {', '.join(were)}; use its settings to "
                 f"resume it, or delete {self.folder} to start again"
@@ -76,7 +102,7 @@ class Workspace:
 
     def remove(self) -> None:
         """Anything else that was put here stays."""
-        for path in [path for pattern in _OWN_FILES for path in self.folder.glob(pattern)]:
+        for path in [path for path in self.folder.glob("*") if _OWN_FILES.fullmatch(path.name)]:
             with suppress(OSError):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
         with suppress(OSError):
