@@ -5,6 +5,7 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -16,7 +17,7 @@ import eccdnamamba
 from eccdnamamba import Circle
 
 _PER_SAMPLE, _LABELLINGS = 200, 20
-_SIGNAL = "TGACGTCACCGGAAGT"
+_SIGNALS = {"planted repeat": "TTAGGG" * 8, "planted motif": "TGACGTCACCGGAAGT"}
 _LOCI, _COPIES, _RAGGED = 400, 5, 20
 
 
@@ -71,11 +72,11 @@ def _randomly_labelled(runs: Runs, rng: random.Random) -> list[Circle]:
     return [replace(circle, label="case" if circle.sample in cases else "control") for circle in chosen]
 
 
-def _planted(circle: Circle, rng: random.Random) -> Circle:
+def _planted(circle: Circle, signal: str, rng: random.Random) -> Circle:
     if circle.label != "case" or rng.random() > 1 / 3:
         return circle
-    at = rng.randrange(max(1, len(circle.sequence) - len(_SIGNAL)))
-    return replace(circle, sequence=circle.sequence[:at] + _SIGNAL + circle.sequence[at + len(_SIGNAL) :])
+    at = rng.randrange(max(1, len(circle.sequence) - len(signal)))
+    return replace(circle, sequence=circle.sequence[:at] + signal + circle.sequence[at + len(signal) :])
 
 
 def _ragged_copies(runs: Runs, rng: random.Random) -> Iterator[Circle]:
@@ -91,9 +92,11 @@ def checks(runs: Runs) -> None:
     def at_random(folder: Path, seed: int) -> dict[str, Any]:
         return eccdnamamba.finetune(_randomly_labelled(runs, random.Random(seed)), folder, probe=True, force=True)
 
-    def with_signal(folder: Path, seed: int) -> dict[str, Any]:
+    def with_signal(signal: str, folder: Path, seed: int) -> dict[str, Any]:
         rng = random.Random(seed)
-        return eccdnamamba.finetune([_planted(c, rng) for c in _randomly_labelled(runs, rng)], folder, force=True)
+        return eccdnamamba.finetune(
+            [_planted(c, signal, rng) for c in _randomly_labelled(runs, rng)], folder, force=True
+        )
 
     def ragged(folder: Path, seed: int) -> dict[str, Any]:
         return eccdnamamba.finetune(list(_ragged_copies(runs, random.Random(seed))), folder, force=True)
@@ -101,7 +104,7 @@ def checks(runs: Runs) -> None:
     def rows() -> Iterator[list[str]]:
         experiments = (
             ("ragged copies", ragged, runs.seeds),
-            ("planted signal", with_signal, 1),
+            *((name, partial(with_signal, signal), 1) for name, signal in _SIGNALS.items()),
             ("random labels", at_random, _LABELLINGS),
         )
         for name, work, seeds in experiments:

@@ -44,7 +44,7 @@ def workplace(tmp_path, monkeypatch, labelled_table):
 def test_the_readmes_commands_run(workplace):
     assert [main(arguments) for arguments in commands(README)] == [0, 0, 0, 0]
     assert (workplace / "embeddings.npz").exists()
-    assert (workplace / "predictions.tsv").read_text().startswith("id\tlength\tlabel\tp_cancer\tp_healthy\n")
+    assert (workplace / "predictions.tsv").read_text().startswith("id\tlength\tlabel\tp_cancer\tp_healthy\t")
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/embedding.md", "docs/architecture.md", "docs/explaining.md"])

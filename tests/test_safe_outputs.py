@@ -1,6 +1,7 @@
 """No command loses a user's file, an earlier result or its own work."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 from support import run_python
 
 import eccdnamamba
-from eccdnamamba import InputError, extract
+from eccdnamamba import Circle, InputError, extract
 
 CLI = [sys.executable, "-m", "eccdnamamba"]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -39,8 +40,8 @@ def failing():
 @pytest.mark.parametrize(
     ("command", "name"), [("evaluate", "report.html"), ("evaluate", "metrics.json"), ("explain", "circles.tsv")]
 )
-def test_only_its_own_unchanged_files_are_replaced(command, name, labelled_table, tiny_classifier):
-    circles, file = list(eccdnamamba.read_circles(labelled_table))[:2], Path("out", name)
+def test_only_its_own_unchanged_files_are_replaced(command, name, tiny_classifier):
+    circles, file = [Circle("a", "ACGT" * 30, "cancer"), Circle("b", "AATC" * 30, "healthy")], Path("out", name)
 
     def run(source, **options):
         getattr(eccdnamamba, command)(source, "out", model=tiny_classifier, **options)
@@ -60,7 +61,7 @@ def test_only_its_own_unchanged_files_are_replaced(command, name, labelled_table
 
 def test_commands_share_a_folder_but_not_a_file(labelled_table, tiny_classifier):
     eccdnamamba.evaluate(labelled_table, "out", model=tiny_classifier)
-    eccdnamamba.explain("ACGT" * 9, "out", model=tiny_classifier, plots=0)
+    eccdnamamba.explain("ACGT" * 30, "out", model=tiny_classifier, plots=0)
     eccdnamamba.evaluate(labelled_table, "out", model=tiny_classifier)
     with pytest.raises(InputError, match=r"report\.html: motifs has no record"):
         eccdnamamba.motifs(never_read(), "out", background="ACGT")
@@ -69,7 +70,7 @@ def test_commands_share_a_folder_but_not_a_file(labelled_table, tiny_classifier)
 def test_a_file_that_appears_during_the_work_is_kept(tiny_classifier):
     def source():
         Path("out/circles.tsv").write_text("mine")
-        yield "ACGT" * 9
+        yield "ACGT" * 30
 
     with pytest.raises(InputError, match=r"circles\.tsv"):
         eccdnamamba.explain(source(), "out", model=tiny_classifier, plots=0)
@@ -87,9 +88,40 @@ def test_a_finished_model_is_replaced_only_by_force_and_then_wholly(labelled_tab
     assert {path.name for path in Path("out").iterdir()} == {path.name for path in tiny_model.iterdir()}
 
 
+def test_force_removes_only_the_commands_own_plots(tiny_classifier):
+    eccdnamamba.explain([Circle("old", "ACGT" * 30)], "out", model=tiny_classifier)
+    Path("out/plots/002_for_my_paper.png").write_text("mine")
+    eccdnamamba.explain([Circle("new", "ACGT" * 30)], "out", model=tiny_classifier, force=True)
+    assert sorted(path.name for path in Path("out/plots").iterdir()) == ["001_new.png", "002_for_my_paper.png"]
+
+
+def test_a_model_in_use_is_kept_however_it_is_given(labelled_table, tiny_classifier):
+    shutil.copytree(tiny_classifier, "model")
+    before, plain = contents(), eccdnamamba.BiMambaForSequenceClassification.from_pretrained("model")
+    for command, options in [
+        (eccdnamamba.finetune, {"model": plain}),
+        (eccdnamamba.evaluate, {"model": plain}),
+        (eccdnamamba.motifs, {"model": "model"}),
+        (eccdnamamba.profile, {"model": "model"}),
+        (eccdnamamba.pretrain, {"tokenizer": "model"}),
+    ]:
+        with pytest.raises(InputError, match="also an input"):
+            command(labelled_table, "model", force=True, **options)
+    assert contents() == before
+
+
+def test_provenance_goes_with_its_table(tiny_classifier):
+    eccdnamamba.embed("ACGT", "o.tsv", model=tiny_classifier)
+    eccdnamamba.predict("ACGT", "o.tsv", model=tiny_classifier)
+    assert [*contents()] == ["o.tsv"]
+    Path("o.tsv.provenance.json").write_text("mine")
+    with pytest.raises(InputError, match="not written by eccdnamamba"):
+        eccdnamamba.embed(never_read(), "o.tsv", model=tiny_classifier)
+
+
 def test_a_list_of_skipped_records_replaces_no_other_file():
     Path("o.fa.skipped.tsv").write_text("mine")
-    with pytest.raises(InputError, match="not a list of skipped records"):
+    with pytest.raises(InputError, match="not written by eccdnamamba"):
         extract(never_read(), "o.fa")
     assert contents() == {"o.fa.skipped.tsv": b"mine"}
 
@@ -144,7 +176,7 @@ def test_outputs_follow_the_umask(tiny_classifier):
     umask = os.umask(0o027)
     try:
         extract("ACGT", "new/o.fa")
-        eccdnamamba.explain("ACGT" * 9, "new/why", model=tiny_classifier)
+        eccdnamamba.explain("ACGT" * 30, "new/why", model=tiny_classifier)
     finally:
         os.umask(umask)
     assert {(path.is_dir(), path.stat().st_mode & 0o777) for path in Path().rglob("*")} == {

@@ -13,12 +13,12 @@ from .cohort import Sample
 
 TESTED = ("circles", "median_reads", "median_length", "under_1kb", "over_10kb", "ladder", "mean_gc", "microhomology")
 OUTLYING_Z, LEAST_FOR_OUTLIERS = 3.5, 5
-# How each measure is scaled when outliers are sought, and the least spread that it is taken to have on that scale.
+# For outliers: each measure's name, its scale, and the least spread that it is taken to have on that scale.
 _OUTLYING = {
-    "circles": (np.log2, 0.6),
-    "median_reads": (np.log2, 0.6),
-    "median_length": (np.log2, 0.2),
-    "mean_gc": (np.abs, 0.01),
+    "circles": ("circle count", np.log2, 0.6),
+    "median_reads": ("read support", np.log2, 0.6),
+    "median_length": ("median length", np.log2, 0.2),
+    "mean_gc": ("GC content", np.abs, 0.01),
 }
 
 
@@ -87,8 +87,8 @@ def outliers(rows: list[dict[str, Any]], distances: np.ndarray | None) -> list[l
     """For each sample, the ways in which it is unusual: by its robust z-score about its group's median."""
     flags = [["no circles"] * (not row["circles"]) for row in rows]
     measures = {
-        name: (np.array([scale(row[name]) if row[name] else np.nan for row in rows]), floor)
-        for name, (scale, floor) in _OUTLYING.items()
+        title: (np.array([scale(row[name]) if row[name] else np.nan for row in rows]), floor)
+        for name, (title, scale, floor) in _OUTLYING.items()
     }
     if distances is not None:
         others = (np.sort(row[np.isfinite(row)])[1:3] for row in distances)  # the two nearest

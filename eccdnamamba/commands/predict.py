@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..evaluation.training_record import TrainingRecord
+from ..inference.checkpoint import RECORD_FILE
 from ..inference.loading import load_for
+from ..inference.model import LoadedModel
 from ..io import Circle, file_output, write_table
 from ..io.bed_writer import BED_SUFFIXES, write_predictions
 from ..io.writers import TABLE_SUFFIXES, write_records
@@ -31,6 +34,7 @@ def predict(options: PredictOptions) -> list[dict[str, Any]] | None:
         circles = output.read(options.source, options.for_model(model.config))
         if options.by_sample:
             calls = model.sample_calls(circles, output.skipped)
+            _warn_of_training_samples(model, calls)
             if options.output is None or not model.runtime.is_main:
                 return calls
             written = f"{write_records(output.path, calls):,} samples' calls"
@@ -44,6 +48,15 @@ def predict(options: PredictOptions) -> list[dict[str, Any]] | None:
             written = f"{_write(output.path, results, model.prediction_columns):,} predictions"
     log.info(f"Wrote {written} to {options.output}")
     return None
+
+
+def _warn_of_training_samples(model: LoadedModel, calls: list[dict[str, Any]]) -> None:
+    trained = TrainingRecord.from_bytes(model.files[RECORD_FILE]).samples if RECORD_FILE in model.files else []
+    if names := sorted({call["sample"] for call in calls}.intersection(trained)):
+        log.warning(
+            f"The model was trained on {len(names):,} of these samples, such as {names[0]}, so their calls prove "
+            "nothing"
+        )
 
 
 def _write(path: Path, results: Results, columns: list[str]) -> int:

@@ -76,7 +76,9 @@ def _by_sample(task: Task, held_out: HeldOut, samples: Samples) -> dict[str, Any
     baselines = {name: averaged(outputs) for name, outputs in held_out.baselines.items()}
     baselines |= {SAMPLE_BASELINE: held_out.sample_baseline} if held_out.sample_baseline else {}
     draws = resampled_samples(samples.units, task.strata(targets), 1000)
-    record = {"samples": len(targets), "scores": task.quick_score(model, targets)}
+    # A mean over circles is not the probability of the sample's class, so its calibration is not scored.
+    scores = {name: value for name, value in task.quick_score(model, targets).items() if name not in ("ece", "loss")}
+    record = {"samples": len(targets), "scores": scores}
     record |= _compared(task, task.sample_metric, model, baselines, targets, draws)
     record |= prediction_test(task.predictions(model.values), targets, samples.units, held_out.folded)
     return record | {"verdict": sample_verdict(task.sample_metric, record)}

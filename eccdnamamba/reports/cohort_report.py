@@ -1,5 +1,6 @@
 """The report of `profile`."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -24,7 +25,7 @@ _MEASURES = {
     "ladder": ("on the ladder", ".1%"),
     "mean_gc": ("GC", ".1%"),
     "microhomology": ("microhomology", ".1%"),
-    "control_microhomology": ("in controls", ".1%"),
+    "control_microhomology": ("same in controls", ".1%"),
 }
 _MOST_NAMED, _MOST_CHROMOSOMES, _MOST_POINTS, _LONGEST_HOMOLOGY = 60, 30, 5_000, 12
 
@@ -52,6 +53,8 @@ def _overview(rows: Rows, tests: Rows, plots: "_Plots") -> Iterator[Markup]:
         if different
         else "No measure differs significantly between the groups."
     )
+    if tests and not different and _arrangements(groups) * SIGNIFICANCE < 1:
+        finding += " With so few samples, not even a clear difference would."
     total = f"{sum(row['circles'] for row in rows):,} circles in {len(rows):,} samples{sizes}."
     yield paragraph(f"{total} {finding if tests else 'There are no groups of samples to compare.'}", lead=True)
     if flagged := [f"{row['sample']} ({row['flags']})" for row in rows if row["flags"]]:
@@ -67,15 +70,16 @@ def _overview(rows: Rows, tests: Rows, plots: "_Plots") -> Iterator[Markup]:
         )
     yield heading("Samples")
     yield image(plots.counts(rows), "circles and read support of each sample")
-    cells = (
-        [row["sample"], row["label"] or "", *(_cell(name, row[name]) for name in names), row["flags"] or ""]
-        for row in rows
-    )
-    yield table(["sample", "group", *(_MEASURES[name][0] for name in names), "flags"], cells)
+    cells = ([row["sample"], row["label"] or "", *(_cell(name, row[name]) for name in names)] for row in rows)
+    yield table(["sample", "group", *(_MEASURES[name][0] for name in names)], cells)
     yield paragraph(
-        f"A sample is flagged if it lies over {OUTLYING_Z} robust standard deviations from its group, which takes "
+        f"A sample stands out if it lies over {OUTLYING_Z} robust standard deviations from its group, which takes "
         f"{LEAST_FOR_OUTLIERS} samples or more. Counts depend on sequencing depth, and are not corrected for it."
     )
+
+
+def _arrangements(groups: Counter[str]) -> int:
+    return math.factorial(groups.total()) // math.prod(map(math.factorial, groups.values()))
 
 
 def _group_table(rows: Rows, tests: Rows, groups: list[str], names: list[str]) -> Markup:

@@ -100,6 +100,11 @@ def _parts(run: dict[str, Any], samples: Rows) -> Iterator[Markup]:
         yield table(["true class", *(f"predicted {name}" for name in run["classes"])], rows)
         yield heading("ROC and calibration")
         yield image(_curves(run), "ROC curves, and observed against predicted probabilities")
+        if "by_sample" in run:
+            yield paragraph(
+                "A model that was trained with whole samples held out takes the classes to be equally common. If they "
+                "are not among these circles, the calibration curve lies off the diagonal."
+            )
     yield heading("Scores by length")
     rows = (["{:,} to {:,}".format(*b["bases"]), f"{b['circles']:,}", *_cells(b, names)] for b in run["by_length"])
     yield table(["bases", "circles", *titles], rows)

@@ -142,6 +142,7 @@ def test_the_report_agrees_with_brute_force(seed, caplog):
         "duplicates": sum(any(same_molecule(a, b) for a in train) for b in test),
         "overlapping_loci": sum(any(overlap(a, b) for a in train) for b in test),
         "groups": 30,
+        "near_copies": 0,
     }
     assert not any(report["train/dev"].values()) and not any(report["test/dev"].values())
     (message,) = caplog.messages

@@ -9,7 +9,7 @@ from scipy.special import expit, log_softmax, softmax
 from sklearn import metrics as reference
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from eccdnamamba.evaluation.assessment import assess
+from eccdnamamba.evaluation.assessment import HeldOut, assess
 from eccdnamamba.evaluation.baselines import composition, export_trees, run_trees
 from eccdnamamba.evaluation.calibration import calibrate
 from eccdnamamba.evaluation.tasks import Classification, Outputs, Regression
@@ -84,9 +84,11 @@ def test_a_small_separable_dev_set_does_not_make_a_model_certain():
 )
 def test_intervals_and_the_verdict(mistakes, words):
     truth = np.arange(400) % 2
-    wrong = {"ours": np.arange(400) < mistakes, "theirs": np.arange(400) >= 300}
-    ours, theirs = (Outputs(binary(2.0 * (truth ^ flip) - 1)) for flip in wrong.values())
-    scores, record = assess(Classification(["a", "b"]), ours, {"GC": theirs}, truth, np.arange(400) * 10 + 100)
+    wrong = {"model": np.arange(400) < mistakes, "baseline": np.arange(400) >= 300}
+    model, baseline = (Outputs(binary(2.0 * (truth ^ flip) - 1)) for flip in wrong.values())
+    scores, record = assess(
+        Classification(["a", "b"]), HeldOut(model, {"GC": baseline}, truth, np.arange(400) * 10 + 100)
+    )
     assert words in record["verdict"] and "trees on GC" in record["verdict"]
     error = 1.96 * np.sqrt(scores["accuracy"] * (1 - scores["accuracy"]) / 400)
     expected = [scores["accuracy"] - error, scores["accuracy"] + error]

@@ -79,7 +79,7 @@ def test_the_app_in_a_browser(page, tmp_path):
         page.locator("a[download='embeddings.tsv']").click(timeout=120_000)
     table, expected = pd.read_table(download.value.path(), index_col="id"), eccdnamamba.embed(ROOT / "examples")
     assert table.index.tolist() == expected.ids
-    np.testing.assert_allclose(table, expected.embeddings, atol=1e-5)
+    np.testing.assert_allclose(table.iloc[:, :-2], expected.embeddings, atol=1e-5)
     page.screenshot(path=tmp_path / "embed.png", full_page=True)
 
     page.get_by_role("tab", name="Fill a mask").click()

@@ -153,3 +153,12 @@ def test_a_card_that_was_edited_on_the_hub_is_kept(hub, tmp_path, tiny_model, ti
     files["README.md"] = b"Written by hand."
     eccdnamamba.push(tiny_model, "lab/x", force=True)
     assert b"## Data" in files["README.md"]
+
+
+def test_nothing_that_names_a_sample_or_circle_goes_up(hub, tiny_classifier):
+    eccdnamamba.push(tiny_classifier, "lab/x")
+    files, local = hub.repos["lab/x"]["files"], {path.name for path in tiny_classifier.iterdir()}
+    assert local - set(files) == {"samples.tsv", "predictions.tsv", "splits.tsv", "training_record.npz"}
+    plot = b"each sample&#39;s mean prediction"
+    assert plot in (tiny_classifier / "report.html").read_bytes() and plot not in files["report.html"]
+    assert b"Confusion matrix" in files["report.html"]

@@ -34,7 +34,7 @@ def test_a_model_trained_on_a_planted_motif_puts_its_attribution_there(tmp_path)
 @pytest.mark.parametrize("topology", ["wrap", "ring"])
 def test_attributions_match_finite_differences_and_add_up_to_the_prediction(tmp_path, tiny_classifier, topology):
     model = BiMambaForSequenceClassification.from_pretrained(tiny_classifier, topology=topology, stranded=True)
-    tokenizer, sequence = EccDNATokenizer.from_pretrained(tiny_classifier), random_dna(random.Random(1), 30)
+    tokenizer, sequence = EccDNATokenizer.from_pretrained(tiny_classifier), random_dna(random.Random(1), 36)
     model.save_pretrained(tmp_path), tokenizer.save_pretrained(tmp_path)
     (result,) = eccdnamamba.explain(sequence, model=tmp_path, target="Cancer")
     (row,) = eccdnamamba.predict(sequence, model=tmp_path)

@@ -65,10 +65,21 @@ def test_embed_reads_no_further_than_the_window_it_is_writing(tiny_model, tmp_pa
 def test_predict_writes_the_models_probabilities(tiny_classifier, tmp_path):
     (tmp_path / "in.fa").write_text("".join(f">={i}+1\n{sequence}\n" for i, sequence in enumerate(SEQUENCES)))
     assert (
-        main(["predict", str(tmp_path / "in.fa"), "--model", str(tiny_classifier), "-o", str(tmp_path / "o.tsv")]) == 0
+        main(
+            [
+                "predict",
+                str(tmp_path / "in.fa"),
+                "--model",
+                str(tiny_classifier),
+                "--force",
+                "-o",
+                str(tmp_path / "o.tsv"),
+            ]
+        )
+        == 0
     )
     rows = list(csv.DictReader((tmp_path / "o.tsv").read_text().splitlines(), delimiter="\t"))
-    assert list(rows[0]) == ["id", "length", "label", "p_cancer", "p_healthy"]
+    assert list(rows[0]) == ["id", "length", "label", "p_cancer", "p_healthy", "sample", "location", "reason"]
     model = BiMambaForSequenceClassification.from_pretrained(tiny_classifier)
     tokenizer = EccDNATokenizer.from_pretrained(tiny_classifier)
     for index, (row, sequence) in enumerate(zip(rows, SEQUENCES, strict=True)):

@@ -69,7 +69,7 @@ def test_a_model_from_remote_code_or_from_nothing(tiny_model):
     new = BiMambaModel(BiMambaConfig.from_preset("tiny", vocab_size=64))
     with pytest.raises(InputError, match="tokenizer="):
         eccdnamamba.embed(SEQUENCES, model=new)
-    with pytest.raises(InputError, match=r"^the given BiMambaModel: the tokenizer has more tokens"):
+    with pytest.raises(InputError, match=r"^the given BiMambaModel: the tokenizer has 4,096 tokens"):
         eccdnamamba.load(new, tokenizer=eccdnamamba.load().tokenizer)
     model = eccdnamamba.load(new, tokenizer=EccDNATokenizer.from_pretrained(tiny_model))
     assert model.embed(SEQUENCES).embeddings.shape == (2, 32)

@@ -11,7 +11,7 @@ from eccdnamamba.errors import InputError
 from eccdnamamba.io import headers, read_circles, tables
 from eccdnamamba.io.columns import USUAL_NAMES, column_key
 from eccdnamamba.io.formats import FORMATS, TABLE_FORMATS, TableFormat, markdown_table
-from eccdnamamba.io.options import NAMED_ROLES
+from eccdnamamba.io.options import ReadOptions
 
 pytestmark = pytest.mark.usefixtures("beside_genome")
 
@@ -22,7 +22,8 @@ def test_the_docs_and_the_flag_follow_from_the_records():
         assert build_parser().parse_args(["extract", "x", "-o", "y", "--format", name]).format == name
     rows = [line.split("|") for line in (ROOT / "docs/inputs.md").read_text().splitlines() if line.startswith("| `--")]
     documented = {row[1].strip(" `"): [*map(column_key, row[2].split(","))] for row in rows}
-    assert all(documented[f"--{role}-column"] == USUAL_NAMES[role].split() for role in (*NAMED_ROLES, "label"))
+    roles = [name.removesuffix("_column") for name in vars(ReadOptions()) if name.endswith("_column")]
+    assert len(roles) == 10 and all(documented[f"--{role}-column"] == USUAL_NAMES[role].split() for role in roles)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from collections import Counter
 from dataclasses import fields
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -66,27 +67,36 @@ def test_parquet_tables_keep_types_across_row_groups():
     assert write_table("t.parquet", ["id"], []) == 0
 
 
-@pytest.mark.parametrize("suffix", ["npz", "parquet", "tsv"])
+@pytest.mark.parametrize("suffix", ["npz", "parquet", "tsv", "h5ad"])
 def test_embeddings_come_back_exactly(suffix):
     vectors = np.random.default_rng(0).normal(size=(4, 7)).astype("float32")
-    batches = [(IDS[:1], vectors[:1].astype("float64")), (IDS[1:], np.asfortranarray(vectors[1:]))]
-    assert write_embeddings(Path(f"e.{suffix}"), iter(batches), {}) == 4
+    circles = [Circle(name, "AC") for name in IDS]
+    circles[1].sample, circles[1].fragments = "=P 1", (Fragment("chr1", 0, 2, "-"),)
+    batches = [(circles[:1], vectors[:1].astype("float64")), (circles[1:], np.asfortranarray(vectors[1:]))]
+    assert write_embeddings(Path(f"e.{suffix}"), iter(batches), {"cut": "known"}) == 4
     if suffix == "npz":
         with np.load("e.npz", allow_pickle=False) as data:
             ids, found = data["ids"].tolist(), data["embeddings"]
+            samples, locations = data["sample"], data["location"]
         assert found.dtype == np.float32
     elif suffix == "parquet":
-        ids, found = pq.read_table("e.parquet").to_pydict().values()
+        ids, found, samples, locations = pq.read_table("e.parquet").to_pydict().values()
+    elif suffix == "h5ad":
+        data = anndata.read_h5ad("e.h5ad")
+        (ids, samples, locations), found = data.obs.to_dict("list").values(), data.X
+        assert data.uns["provenance"] == {"cut": "known"}
     else:
         header, *rows = csv.reader(Path("e.tsv").read_text("utf-8").splitlines(), delimiter="\t")
-        assert len(header) == 8 and rows[0][0] == "'=1+1"
-        ids, found = [row[0].lstrip("'") for row in rows], [row[1:] for row in rows]
+        assert len(header) == 10 and rows[0][0] == "'=1+1"
+        ids, found = [row[0].lstrip("'") for row in rows], [row[1:-2] for row in rows]
+        samples, locations = [row[-2].lstrip("'") for row in rows], [row[-1] for row in rows]
+    assert (list(samples), list(locations)) == (["", "=P 1", "", ""], ["", "chr1:1-2(-)", "", ""])
     assert ids == IDS
     assert np.array_equal(np.array(found, "float32"), vectors)
 
 
 def test_embeddings_are_streamed():
-    batches = ((["circle"] * 100, np.ones((100, 128), "float32")) for _ in range(200))
+    batches = (([Circle("circle", "A")] * 100, np.ones((100, 128), "float32")) for _ in range(200))
     assert peak_memory(lambda: write_embeddings(Path("e.npz"), batches, {})) < 2_000_000  # of 10 MB
 
 

@@ -45,7 +45,7 @@ def test_lora_and_the_probe_learn_and_save_an_ordinary_model(tmp_path, splits, t
     assert bool(changes) == ("lora" in mode)
     assert all(torch.linalg.matrix_rank(change, rtol=1e-3) <= 2 for change in changes.values())
     assert eccdnamamba.evaluate(splits["test"], model=tmp_path)["test"] == pytest.approx(run["test"], abs=1e-4)
-    assert eccdnamamba.evaluate(splits["dev"], model=tmp_path)["test"]["loss"] == pytest.approx(
+    assert eccdnamamba.evaluate(splits["dev"], model=tmp_path, force=True)["test"]["loss"] == pytest.approx(
         run["dev"]["loss"], 1e-3
     )
 
@@ -118,7 +118,7 @@ def test_an_unknown_cut_changes_nothing_and_is_remembered(tmp_path, splits, tiny
         vectors = eccdnamamba.embed(forms, cut="unknown").embeddings
         assert np.abs(vectors - vectors[0]).max() < 1e-4
         for options in ({"model": tiny_classifier, "cut": "unknown"}, {"model": tmp_path}):
-            assert np.ptp([row["p_cancer"] for row in eccdnamamba.predict(forms, **options)]) < 1e-4
+            assert np.ptp([row["p_cancer"] for row in eccdnamamba.predict(forms, force=True, **options)]) < 1e-4
     assert np.ptp(eccdnamamba.embed(["ACGGTCATTGCA", "GCAACGGTCATT"]).embeddings, axis=0).max() > 1e-2
 
 
@@ -143,13 +143,15 @@ def test_evaluate_repeats_the_test_scores_with_the_saved_baselines(tmp_path, spl
     with pytest.raises(InputError, match="also an input"):
         eccdnamamba.evaluate(splits["test"], tmp_path / "model", model=tmp_path / "model", force=True)
     with pytest.raises(InputError, match="'other' is not in the training set"):
-        eccdnamamba.evaluate([Circle("x", "ACGT", "other")], tmp_path / "none", model=tmp_path / "model")
+        eccdnamamba.evaluate([Circle("x", "ACGT" * 30, "other")], tmp_path / "none", model=tmp_path / "model")
     assert not (tmp_path / "none").exists()
     (tmp_path / "model/baselines.json").unlink()
     one_class = eccdnamamba.evaluate(splits["test"][::2], tmp_path / "out", model=tmp_path / "model")
     assert "give --train" in one_class["verdict"] and "auroc" not in one_class["test"]
-    refitted = eccdnamamba.evaluate(splits["train"][:9], model=tmp_path / "model", train=splits["train"])
-    assert refitted["baselines"]["GC"]["f1"] == 1 and refitted["shared"]["train/test"]["duplicates"] == 9
+    refitted = eccdnamamba.evaluate(
+        splits["train"][:9] + splits["test"], model=tmp_path / "model", train=splits["train"]
+    )
+    assert refitted["baselines"]["GC"]["f1"] == 1 and refitted["left_out"]["training_circles"] == 9
 
 
 @pytest.fixture(scope="module")

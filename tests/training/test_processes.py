@@ -69,6 +69,15 @@ def test_two_ranks_finetune_as_one(launcher, batch_size, tmp_path, labelled_tabl
     assert_same_run(tmp_path / "two", tmp_path / "one")
 
 
+def test_two_ranks_cross_validate_as_one(tmp_path, labelled_table, tiny_model):
+    options = {"train": labelled_table, "model": tiny_model, "max_steps": 3, "folds": 2}
+    eccdnamamba.finetune(output=tmp_path / "one", **options)
+    two_ranks("torchrun", ROOT / "train_classify.py", "-o", tmp_path / "two", *flags(options))
+    one, two = (pd.read_table(tmp_path / name / "predictions.tsv") for name in ("one", "two"))
+    np.testing.assert_allclose(one.p_cancer, two.p_cancer, atol=1e-3)
+    assert_same_run(tmp_path / "two", tmp_path / "one")
+
+
 @pytest.mark.parametrize(("launcher", "command"), [("torchrun", "embed"), ("accelerate", "predict")])
 def test_two_ranks_write_one_ordered_output(launcher, command, tmp_path, labelled_table, tiny_classifier):
     getattr(eccdnamamba, command)(labelled_table, tmp_path / "one.tsv", model=tiny_classifier)

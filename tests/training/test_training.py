@@ -91,7 +91,7 @@ def test_last_layers_and_a_stranded_model(tmp_path, labelled_table, tiny_model):
     before, after = load_file(tiny_model / "model.safetensors"), load_file(tmp_path / "model.safetensors")
     for name in before.keys() & after.keys():
         assert torch.equal(before[name], after[name]) == ("embeddings" in name or ".layers.0." in name), name
-    one, other = eccdnamamba.predict(["AAAAAACCAAAC", "GTTTGGTTTTTT"], model=tmp_path)
+    one, other = eccdnamamba.predict(["AAAAAACCAAAC", "GTTTGGTTTTTT"], model=tmp_path, force=True)
     assert one["p_cancer"] != other["p_cancer"]
 
 
@@ -135,6 +135,12 @@ def test_an_interrupted_run_resumes_to_the_same_weights(
     (tmp_path / "stopped/checkpoints/notes.txt").write_text("mine")
     with pytest.raises(InputError, match="differs in learning_rate"):
         run("stopped", learning_rate=0.1)
+    if command == "finetune":
+        other = BiMambaForMaskedLM.from_pretrained(base)
+        torch.nn.init.ones_(other.backbone.fusion[0].bias)
+        with pytest.raises(InputError, match="differs in the model that it started from"):
+            run("stopped", model=other)
+        start["model"] = shutil.copytree(base, tmp_path / "moved")
     assert run("stopped", resume=True) == expected
     assert done[11:] == list(range(8, 14))
     assert torch.equal(weights(tmp_path / "stopped"), weights(tmp_path / "straight"))
