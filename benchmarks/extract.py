@@ -62,7 +62,7 @@ def write_endless_line(path: Path) -> None:
 def measure(*arguments: str | Path) -> tuple[float, float]:
     """Seconds and peak resident megabytes of one command, start-up included."""
     began = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "eccdnamamba", "extract", *arguments], stderr=subprocess.PIPE)
+    process = subprocess.Popen([sys.executable, "-m", "eccdnamamba", *arguments], stderr=subprocess.PIPE)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(process.communicate()[1].decode())
@@ -78,7 +78,7 @@ def main() -> int:
     results: dict[str, list[tuple[float, float]]] = defaultdict(list)
 
     def run(task: str, records: int, *arguments: str | Path) -> None:
-        seconds, megabytes = measure(*arguments)
+        seconds, megabytes = measure("extract", *arguments)
         results[task].append((seconds, megabytes))
         print(f"| {task} | {records:,} | {seconds:.1f} | {megabytes:.0f} |", flush=True)
 

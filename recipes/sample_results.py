@@ -102,7 +102,7 @@ def checks(runs: Runs) -> None:
         return eccdnamamba.finetune(list(_ragged_copies(runs, random.Random(seed))), folder, force=True)
 
     def rows() -> Iterator[list[str]]:
-        experiments = (
+        experiments: tuple[tuple[str, Any, int], ...] = (
             ("ragged copies", ragged, runs.seeds),
             *((name, partial(with_signal, signal), 1) for name, signal in _SIGNALS.items()),
             ("random labels", at_random, _LABELLINGS),

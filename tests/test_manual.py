@@ -1,5 +1,6 @@
 """The README's code runs, and the docs name only commands and flags that exist."""
 
+import os
 import random
 import re
 import shlex
@@ -64,6 +65,17 @@ def test_the_worked_example_runs(workplace):
     (workplace / "HeLaS3.bed").write_text("chr20\t261528\t262655\n")
     assert [main(arguments) for arguments in commands((ROOT / "docs/example.md").read_text())] == [0] * 6
     assert len(list(workplace.glob("why/*/001_*"))) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("ECCDNAMAMBA_HG19" not in os.environ, reason="needs hg19")
+def test_the_cohort_tutorial_runs(shared, workplace, capsys):
+    for path in shared.glob("data/cohorts/medulloblastoma*"):
+        (workplace / path.name).symlink_to(path)
+    (workplace / "hg19.fa").symlink_to(os.environ["ECCDNAMAMBA_HG19"])
+    assert [main(arguments) for arguments in commands((ROOT / "docs/cohort.md").read_text())] == [0] * 3
+    log = capsys.readouterr().err
+    assert "MB_7 stands out: low circle count" in log and "There is no evidence" in log
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

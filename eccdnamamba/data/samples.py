@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..io import Circle, label_key
+from ..io.circle import chromosome_group
 
 _MOST_REPEATS = 4  # of a small sample's circles, in an epoch
 
@@ -26,6 +27,11 @@ def sample_name(circle: Circle) -> str | None:
     """A file that is named after its circles' label, such as cancer.fa, is a class and not a sample."""
     is_class = circle.label is not None and circle.sample and label_key(circle.sample) == label_key(circle.label)
     return None if is_class else circle.sample
+
+
+def group_name(circle: Circle) -> str | None:
+    """Its patient, batch or the like. A chromosome is not a group of samples."""
+    return None if circle.group == chromosome_group(circle.fragments) else circle.group
 
 
 @dataclass

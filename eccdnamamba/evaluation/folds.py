@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.allocation import allocate
-from ..data.samples import Samples, is_constant, sample_name
+from ..data.samples import Samples, group_name, is_constant, sample_name
 from ..data.splits import Relations, Sides, consecutive
 from ..errors import InputError
 from ..io import Circle
@@ -66,15 +66,13 @@ def samples_of(circles: Sequence[Circle], train: int) -> Samples | None:
     """A single training file with no sample column is a pool of unknown samples, and not a sample."""
     names = [*map(sample_name, circles)]
     is_pool = len(set(names[:train])) == 1
-    return Samples.of([None] * len(names) if is_pool else names, [circle.group for circle in circles])
+    return Samples.of([None] * len(names) if is_pool else names, [*map(group_name, circles)])
 
 
 def make_plan(given: dict[str, list[Circle]], options: FinetuneOptions, place: str) -> Plan:
     """`given` has the circles of --train, and those of --dev and --test if they were given."""
     circles, sides = [circle for members in given.values() for circle in members], consecutive(given)
     relations, samples, train = Relations(circles), samples_of(circles, len(given["train"])), sides["train"]
-    if options.groups_by_chromosome and samples and circles[0].group in samples.names:
-        samples = None
     labels = np.array([circle.label for circle in circles])
     classes: list = [None] * len(circles) if options.regression else labels.tolist()
     by_sample = samples is not None and _is_by_sample(samples, labels, circles, sides, options)

@@ -57,7 +57,10 @@ class Outcome:
     def _shared_samples(self, samples: Samples) -> int:
         shared: set[int] = set()
         for fit in self.fits:
-            scored, trained = samples.of_circle[fit.test or fit.dev], samples.of_circle[fit.train]
+            scored, trained = (
+                samples.of_circle[fit.test or fit.dev],
+                samples.of_circle[[*fit.train, *(fit.dev if fit.test else ())]],
+            )
             shared.update(scored[np.isin(samples.units[scored], samples.units[trained])].tolist())
         return len(shared)
 
@@ -71,6 +74,8 @@ class Outcome:
 
     def assessed(self) -> tuple[dict[str, float], dict[str, Any]]:
         scores, record = assess(self.task, self.held_out)
+        if not self.fits[0].test:
+            record["verdict"] += " The model was chosen on these same circles, so the score is optimistic."
         circles = {name: len(members) for name, members in self.plan.sides.items()}
         circles |= {"test": len(self.scored)} if self.plan.folds else {}
         return scores, {**record, "circles": circles, "folds": len(self.plan.folds) or None}

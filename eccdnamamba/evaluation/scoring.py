@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.samples import Samples, sample_name
+from ..data.samples import Samples, group_name, sample_name
 from ..data.tokens import windows
 from ..errors import InputError
 from ..inference.checkpoint import BASELINES_FILE, RECORD_FILE, reading
@@ -88,7 +88,7 @@ def _predicted(
             (logits.double().numpy(), task.targets(batch, place), sizes, baselines(batch) if baselines else {})
         )
         names += map(sample_name, batch)
-        groups += (circle.group for circle in batch)
+        groups += map(group_name, batch)
     *arrays, by_baseline = zip(*parts, strict=True)
     values, targets, lengths = map(np.concatenate, arrays)
     outputs = {name: Outputs.joined([part[name] for part in by_baseline]) for name in by_baseline[0]}

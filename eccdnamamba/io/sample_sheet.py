@@ -87,6 +87,8 @@ class SampleSheet:
             raise InputError(f"{self.path}: the label could be any of {names}; choose one with --label-column")
         if self.has_labels and (unlabelled := [name for name, label in self.labels.items() if label is None]):
             raise InputError(f"{self.path}: there is no label for {_listed(unlabelled)}")
+        for index in self._label_choices:
+            log.info(f"{self.path}: the labels are those of the column {self._columns.header[index]}")
 
     def named_by(self, text: str) -> str | None:
         """The longest sample name that `text` starts with. S1 does not name S10, nor A name AB."""

@@ -77,8 +77,6 @@ def _parts(run: dict[str, Any], samples: Rows) -> Iterator[Markup]:
     titles = [METRIC_NAMES[name] for name in names]
     yield paragraph(run["verdict"], lead=True)
     yield paragraph(circle_counts(run))
-    if split == "dev":
-        yield paragraph("There was no test set. The model was chosen on dev, so these scores are optimistic.")
     yield from (paragraph(warning, lead=True) for warning in shared_warnings(run))
     yield from _sample_parts(run, samples)
 
