@@ -16,7 +16,7 @@ from task_results import Runs
 import eccdnamamba
 from eccdnamamba import Circle
 
-_PER_SAMPLE, _LABELLINGS = 200, 20
+_PER_SAMPLE, _LABELLINGS = 200, (20, 50)
 _SIGNALS = {"planted repeat": "TTAGGG" * 8, "planted motif": "TGACGTCACCGGAAGT"}
 _LOCI, _COPIES, _RAGGED = 400, 5, 20
 
@@ -105,7 +105,7 @@ def checks(runs: Runs) -> None:
         experiments: tuple[tuple[str, Any, int], ...] = (
             ("ragged copies", ragged, runs.seeds),
             *((name, partial(with_signal, signal), 1) for name, signal in _SIGNALS.items()),
-            ("random labels", at_random, _LABELLINGS),
+            *(("random labels", at_random, count) for count in _LABELLINGS),
         )
         for name, work, seeds in experiments:
             results = replace(runs, seeds=seeds).each_seed(name.replace(" ", "-"), work)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..data.pseudo_circles import control_loci
+from ..data.samples import Origin
 from ..errors import InputError
 from ..inference.training_range import describe_sequence
 from ..io import Circle
@@ -111,7 +112,9 @@ class Cohort:
         if circle.sample is None:
             raise InputError(f"profile needs each circle's sample, and that of {circle.id} is unknown; give files")
         if (sample := self.samples.get(circle.sample)) is None:
-            sample = self.samples[circle.sample] = Sample(circle.sample, circle.label, circle.group)
+            sample = self.samples[circle.sample] = Sample(
+                circle.sample, circle.label, Origin.of(circle).patient or circle.group
+            )
         if circle.label != sample.label:
             if self.labelled:
                 raise InputError(

@@ -69,7 +69,7 @@ def group_tests(
                 {
                     "measure": name,
                     "samples": len(known),
-                    "p_value": float(p_value(_separation(squares, labels), trials)),
+                    "p_value": p_value(trials),
                 }
             )
     for test, fdr in zip(tests, false_discovery_control([test["p_value"] for test in tests]), strict=True):

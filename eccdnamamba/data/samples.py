@@ -2,12 +2,15 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from ..io import Circle, label_key
 from ..io.circle import chromosome_group
+from ..io.columns import USUAL_NAMES, column_key
+from .splits import linked
 
 _MOST_REPEATS = 4  # of a small sample's circles, in an epoch
 
@@ -23,36 +26,61 @@ def is_constant(values: np.ndarray, within: np.ndarray) -> bool:
     return bool((values == values[first][owner]).all())
 
 
-def sample_name(circle: Circle) -> str | None:
-    """A file that is named after its circles' label, such as cancer.fa, is a class and not a sample."""
-    is_class = circle.label is not None and circle.sample and label_key(circle.sample) == label_key(circle.label)
-    return None if is_class else circle.sample
+class Origin(NamedTuple):
+    """What a circle says of where it came from. A chromosome is not a `group`, as it is not one of samples."""
+
+    sample: str | None
+    group: str | None = None
+    patient: str | None = None
+    label: str | None = None
+
+    @classmethod
+    def of(cls, circle: Circle) -> "Origin":
+        group = None if circle.group and circle.group == chromosome_group(circle.fragments) else circle.group
+        column = _patient_column(tuple(circle.columns))
+        return cls(circle.sample, group, circle.columns[column] or None if column else None, circle.label)
+
+    @property
+    def units(self) -> list[str]:
+        """Names for the wholes that it is part of."""
+        return [
+            f"{kind} {label_key(name)}" for kind, name in (("group", self.group), ("patient", self.patient)) if name
+        ]
 
 
-def group_name(circle: Circle) -> str | None:
-    """Its patient, batch or the like. A chromosome is not a group of samples."""
-    return None if circle.group == chromosome_group(circle.fragments) else circle.group
+@lru_cache(maxsize=64)
+def _patient_column(columns: tuple[str, ...]) -> str | None:
+    return next((name for name in columns if column_key(name) in USUAL_NAMES["patient"].split()), None)
 
 
 @dataclass
 class Samples:
-    """`of_circle` indexes `names`. `units` numbers each sample's patient, or other group of whole samples."""
+    """`of_circle` indexes `names`. Samples of one patient, or of one group, have the same number in `units`."""
 
     names: list[str]
     of_circle: np.ndarray
     units: np.ndarray
 
     @classmethod
-    def of(cls, names: Sequence[str | None], groups: Sequence[str | None]) -> "Samples | None":
-        """From each circle's sample and group. Where the samples are unknown, groups that are given stand for them."""
-        if None in names or (len(set(names)) == 1 and len(set(groups)) > 1):
-            names = groups
+    def of(cls, origins: Sequence[Origin], is_pool: bool = False) -> "Samples | None":
+        """None if the samples are unknown, and no groups are given that could stand for them.
+
+        They are unknown in a pool, and if every file is named after its circles' label, as cancer.fa is.
+        """
+        distinct = dict.fromkeys(origins)
+        are_classes = all(one.label and label_key(one.sample) == label_key(one.label) for one in distinct)
+        is_known = not (is_pool or are_classes) and all(one.sample for one in distinct)
+        names = [one.sample if is_known else one.group or one.patient for one in origins]
         if None in names:
             return None
-        of_circle, group = numbered(names), numbered(groups)
-        first = np.unique(of_circle, return_index=True)[1]
-        nested = None not in groups and is_constant(group, of_circle)
-        return cls([str(names[index]) for index in first], of_circle, group[first] if nested else np.arange(len(first)))
+        keys: dict[str, set[str]] = {str(name): set() for name in names}
+        nested = is_constant(numbered(one.group for one in origins), of_circle := numbered(names))
+        for one, name in dict(zip(origins, names, strict=True)).items():
+            keys[str(name)].update((one if nested else one._replace(group=None)).units)
+        units = np.zeros(len(keys), int)
+        for unit, members in enumerate(linked(keys.values(), [])):
+            units[members] = unit
+        return cls([*keys], of_circle, units)
 
     @cached_property
     def sizes(self) -> np.ndarray:

@@ -81,10 +81,10 @@ class Relations:
             ]
             for i in members
         )
-        return _linked(keys, near_pairs(self.sketches[members]).tolist())
+        return linked(keys, near_pairs(self.sketches[members]).tolist())
 
     def whole_groups(self, members: Sequence[int]) -> list[list[int]]:
-        return _linked((self.groups[index][:1] or [self.molecules[index]] for index in members), [])
+        return linked((self.groups[index][:1] or [self.molecules[index]] for index in members), [])
 
     def split(
         self,
@@ -124,10 +124,10 @@ class Relations:
             )
         return kept
 
-    def shared(self, sides: Mapping[str, Sequence[int]]) -> dict[str, dict[str, int | None]]:
-        """As `shared_between`."""
+    def shared(self, sides: Mapping[str, Sequence[int]], but: Sequence[str] = ()) -> dict[str, dict[str, int | None]]:
+        """As `shared_between`, for all pairs `but` one."""
         report = {}
-        for first, second in combinations(sides, 2):
+        for first, second in (pair for pair in combinations(sides, 2) if pair != tuple(but)):
             both = [*sides[first], *sides[second]]
             counts: dict[str, int | None] = {
                 k: int(v.sum()) for k, v in self.between(sides[first], sides[second]).items()
@@ -181,7 +181,7 @@ def consecutive(splits: Mapping[str, Sequence]) -> Sides:
     return {name: [*range(end - len(splits[name]), end)] for name, end in zip(splits, ends, strict=True)}
 
 
-def _linked(keys: Iterable[Iterable[Hashable]], pairs: Iterable[Sequence[int]]) -> list[list[int]]:
+def linked(keys: Iterable[Iterable[Hashable]], pairs: Iterable[Sequence[int]]) -> list[list[int]]:
     """Connected components: items that share a key, or are a pair, are joined."""
     components, holder = DisjointSet(), dict[Hashable, int]()
     for index, own in enumerate(keys):

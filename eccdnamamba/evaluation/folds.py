@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.allocation import allocate
-from ..data.samples import Samples, group_name, is_constant, sample_name
+from ..data.samples import Origin, Samples, is_constant
 from ..data.splits import Relations, Sides, consecutive
 from ..errors import InputError
 from ..io import Circle
@@ -64,9 +64,7 @@ class Plan:
 
 def samples_of(circles: Sequence[Circle], train: int) -> Samples | None:
     """A single training file with no sample column is a pool of unknown samples, and not a sample."""
-    names = [*map(sample_name, circles)]
-    is_pool = len(set(names[:train])) == 1
-    return Samples.of([None] * len(names) if is_pool else names, [*map(group_name, circles)])
+    return Samples.of([*map(Origin.of, circles)], is_pool=len({circle.sample for circle in circles[:train]}) == 1)
 
 
 def make_plan(given: dict[str, list[Circle]], options: FinetuneOptions, place: str) -> Plan:

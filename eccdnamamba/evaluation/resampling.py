@@ -1,12 +1,15 @@
 """Bootstrap resamples and permutations that treat the sample, or its patient, as the unit."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from ..data.samples import Samples, is_constant, numbered
 
 PERMUTATIONS, SIGNIFICANCE = 9_999, 0.05
+_SMALL_DESIGN = 100  # samples
 
 
 def _members(keys: np.ndarray) -> list[np.ndarray]:
@@ -36,20 +39,29 @@ def resampled_circles(circles: int, samples: Samples | None, strata: np.ndarray)
 
 
 def permuted_labels(labels: np.ndarray, units: np.ndarray) -> Iterator[np.ndarray]:
-    """The samples' labels, exchanged between whole units; or within units, if those hold several labels."""
-    rng = np.random.default_rng(0)
-    first, order = np.unique(units, return_index=True)[1], units.argsort(kind="stable")
-    between = is_constant(labels, units)
+    """The samples' labels as they are, and then permuted. A small design gives each of its arrangements once."""
+    draws = chain([labels], _permutations(labels, units))
+    if len(labels) > _SMALL_DESIGN:
+        return draws
+    drawn = np.array([*draws])
+    first = np.sort(np.unique(drawn, axis=0, return_index=True)[1])
+    return iter(drawn[first] if len(first) < PERMUTATIONS / 10 else drawn)
+
+
+def _permutations(labels: np.ndarray, units: np.ndarray) -> Iterator[np.ndarray]:
+    """Units of one label exchange theirs whole. Within one of several, as a patient's pair is, they are shuffled."""
+    rng, first, order = np.random.default_rng(0), np.unique(units, return_index=True)[1], units.argsort(kind="stable")
+    is_mixed = np.bincount(units, labels != labels[first][units]) > 0
     for _ in range(PERMUTATIONS):
-        if between:
-            yield rng.permutation(labels[first])[units]
-        else:
-            yield labels[np.lexsort((rng.random(len(units)), units))][order.argsort()]
+        whole = labels[first]
+        whole[~is_mixed] = rng.permutation(whole[~is_mixed])
+        within = labels[np.lexsort((rng.random(len(units)), units))][order.argsort()] if is_mixed.any() else labels
+        yield np.where(is_mixed[units], within, whole[units])
 
 
-def p_value(observed: float | np.ndarray, permuted: np.ndarray) -> np.ndarray:
-    """One-sided, for each column of `permuted`."""
-    return (1 + (permuted >= observed - 1e-9 * np.abs(observed)).sum(0)) / (1 + len(permuted))
+def p_value(statistics: np.ndarray) -> float:
+    """One-sided, from the statistics of `permuted_labels`, of which the first is the observed one."""
+    return float(np.mean(statistics >= statistics[0] - 1e-9 * np.abs(statistics).max()))
 
 
 def prediction_test(scores: np.ndarray, targets: np.ndarray, units: np.ndarray, folded: bool) -> dict[str, float]:
@@ -57,7 +69,7 @@ def prediction_test(scores: np.ndarray, targets: np.ndarray, units: np.ndarray, 
 
     The statistic is the covariance of the scores with the labels. In a cross-validation each sample also helps to train
     the models that score the others, so each pair counts twice, which doubles the statistic's variance. Permuting the
-    labels against fixed scores would miss that, so the permuted statistics are widened by the square root of 2.
+    labels against fixed scores would miss that, so the p-value's z-score is divided by the square root of 2.
     """
     centred, classifies = scores - scores.mean(0), scores.shape[1] > 1
 
@@ -65,6 +77,5 @@ def prediction_test(scores: np.ndarray, targets: np.ndarray, units: np.ndarray, 
         return float(centred[np.arange(len(labels)), labels].sum() if classifies else centred[:, 0] @ labels)
 
     trials = np.array([(statistic(labels), (labels == targets).all()) for labels in permuted_labels(targets, units)])
-    mean, floor = trials[:, 0].mean(), (1 + trials[:, 1].sum()) / (1 + len(trials))
-    p = p_value(statistic(targets) - mean, (trials[:, 0] - mean) * (2**0.5 if folded else 1))
-    return {"p_value": float(p), "least_p_value": float(floor)}
+    values = {"p_value": p_value(trials[:, 0]), "least_p_value": float(trials[:, 1].mean())}
+    return {name: float(ndtr(ndtri(p) / 2**0.5)) if folded else p for name, p in values.items()}

@@ -8,12 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from ..data.near_copies import SketchIndex, sketches
+from ..data.samples import Origin
 from ..io import Circle
 
 
 @dataclass
 class TrainingRecord:
-    """A sketch of each circle, and the names of the samples and of their groups, if those are known."""
+    """A sketch of each circle, and the names of the samples and of their groups and patients, if those are known."""
 
     sketches: np.ndarray
     samples: list[str]
@@ -21,7 +22,9 @@ class TrainingRecord:
 
     @classmethod
     def of(cls, circles: Sequence[Circle], sketched: np.ndarray, samples: Iterable[str]) -> "TrainingRecord":
-        return cls(sketched, [*samples], sorted({circle.group for circle in circles if circle.group}))
+        return cls(
+            sketched, [*samples], sorted({unit for origin in set(map(Origin.of, circles)) for unit in origin.units})
+        )
 
     @cached_property
     def _index(self) -> SketchIndex:

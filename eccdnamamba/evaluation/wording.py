@@ -51,7 +51,7 @@ def shared_warnings(run: dict[str, Any]) -> Iterator[str]:
 def scope(shared_samples: int | None) -> str:
     if shared_samples is None:
         return "It is unknown whether the score holds for new samples."
-    return "The same samples were trained on and scored, so the score does not speak for new ones." * bool(
+    return "Samples of the same name or patient were trained on, so the score does not speak for new ones." * bool(
         shared_samples
     )
 

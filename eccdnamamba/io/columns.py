@@ -21,6 +21,8 @@ USUAL_NAMES = {
     "length": "length width size len totallength circlelength eccdnalength circlesize eccdnasize sequencelength",
     "label": "label labels class classlabel category target y",
     "sample": "sample sampleid samplename",
+    "patient": "patient patientid patientno patientnumber donor donorid subject subjectid participant participantid "
+    "individual",
     "assembly": "assembly genomeassembly genomebuild genomeversion build referenceversion referencegenome genome",
     "fragment_count": "fragmentcount segmentcount segtotal nfragments nsegments numfragments numsegments numregions "
     "nfrag nfrags nseg nsegs fragments segments",

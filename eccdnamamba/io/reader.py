@@ -115,7 +115,7 @@ class _Reader:
                 without_circles += [item.name] * (not tally.rows)
                 footprints += tally.footprints
                 if self.kept == kept_before and item.sample:
-                    skipped.empty_samples[item.sample] = self.sheet.labels[item.sample] if self.sheet else None
+                    skipped.empty_samples[item.sample] = self._label_of_file(item)
             if self.sheet:
                 self.sheet.finish_source()
             if not self.kept:
@@ -127,6 +127,11 @@ class _Reader:
                     f"Only a footprint is known for {footprints:,} of {self.kept:,} circles: the input does not give "
                     "their fragments' true order or strands, so they are joined as listed"
                 )
+
+    def _label_of_file(self, file: Source) -> str | None:
+        if self.options.label_by_file:
+            return file.label
+        return self.sheet.labels[file.sample] if self.sheet and file.sample else None
 
     def _sources(self, source: Any) -> Iterator[Source]:
         """The files are not asked for the columns that the sample sheet has."""
@@ -209,6 +214,8 @@ class _Reader:
         assert entry.sample is not None
         if sheet.has_groups:
             entry.group = sheet.groups[entry.sample] or entry.sample
+        if patient := sheet.patients[entry.sample]:
+            entry.columns = {**entry.columns, "patient": patient}
         if (label := sheet.labels[entry.sample]) is None:
             return
         if entry.label in (None, *MISSING) or self.options.label_column:

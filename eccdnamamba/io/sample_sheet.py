@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _SAMPLE = (*USUAL_NAMES["sample"].split(), "samples", "id", "name", "run")
 _FILE = ("file", "filename", "path", "filepath", "bed")
 _LABEL = ("condition", "group", "class", "status", "diagnosis", "disease", "phenotype", "type")
-_PATIENT = ("patient", "patientid", "donor", "donorid", "subject", "subjectid", "individual")
+_PATIENT = USUAL_NAMES["patient"].split()
 
 
 def _listed(names: Iterable[object]) -> str:
@@ -38,20 +38,26 @@ class SampleSheet:
         sample, file = (self._first(names) for names in (_SAMPLE, _FILE))
         if sample is None:
             raise self._columns.missing("no column is called sample")
-        self._label_choices = self._find_label(options, {sample, file, self._first(_PATIENT)})
+        patient = self._first(_PATIENT)
+        self._label_choices = self._find_label(options, {sample, file, patient})
         label = self._label_choices[0] if len(self._label_choices) == 1 else None
-        group_by = options.group_by or ""
-        group = None if options.groups_by_sample else self._first([group_by] if group_by else _PATIENT)
+        group = None if options.groups_by_sample else self._first([options.group_by]) if options.group_by else patient
         self.has_labels, self.has_groups = bool(self._label_choices), group is not None
-        if group is not None and not options.group_by:
-            log.info(f"{self.path}: samples with the same {self._columns.header[group]} are kept together")
         self.labels: dict[str, str | None] = {}
         self.groups: dict[str, str | None] = {}
+        self.patients: dict[str, str | None] = {}
         self._names: dict[str, str] = {}
         self._files: dict[str, str] = {}
+        self._files_seen: set[str] = set()
         for line, cells in rows:
-            values = (plain(cells[i]) if i is not None and i < len(cells) else "" for i in (sample, file, label, group))
-            self._add(f"{self.path}, line {line}", *values)
+            wanted = (sample, file, label, group, patient)
+            self._add(
+                f"{self.path}, line {line}",
+                *(plain(cells[i]) if i is not None and i < len(cells) else "" for i in wanted),
+            )
+        for index, values in ((group, self.groups), (patient, self.patients)):
+            if index is not None and any(values.values()) and (blank := [name for name in values if not values[name]]):
+                raise InputError(f"{self.path}: the column {self._columns.header[index]} is blank for {_listed(blank)}")
         if not self.labels:
             raise InputError(f"{self.path}: it lists no samples")
         self._seen: set[str] = set()
@@ -67,14 +73,14 @@ class SampleSheet:
         usual = columns.named("label") or [index for name in _LABEL for index in columns.named(name)]
         return usual or [index for index in others if columns.keys[index] != (options.group_by or "").lower()]
 
-    def _add(self, place: str, name: str, file: str, label: str, group: str) -> None:
+    def _add(self, place: str, name: str, file: str, label: str, group: str, patient: str) -> None:
         """A sample may have a row for each of its files."""
         if not name:
             raise InputError(f"{place}: the sample has no name")
-        if "\ufffd" in name + file + label + group:
+        if "\ufffd" in name + file + label + group + patient:
             raise InputError(f"{place}: this is not UTF-8 text; save the file as UTF-8 (in Excel, 'CSV UTF-8')")
         name = self._names.setdefault(label_key(name), name)
-        for known, text in ((self.labels, label), (self.groups, group)):
+        for known, text in ((self.labels, label), (self.groups, group), (self.patients, patient)):
             value = None if text in MISSING else clean_label(text)
             if label_key(earlier := known.setdefault(name, value)) != label_key(value):
                 raise InputError(f"{place}: {name} is listed as both {earlier!r} and {value!r}")
@@ -117,16 +123,25 @@ class SampleSheet:
         return samples
 
     def _by_name(self, path: Path, name: str) -> str | None:
-        return self.named_by(name) or self.named_by(path.name) or self.named_by(path.absolute().parent.name)
+        folders = [self._names.get(label_key(folder.name)) for folder in path.absolute().parents[:2]]
+        of_file, of_folder = self.named_by(path.name), next(filter(None, folders), None)
+        if of_file and of_folder and of_file != of_folder:
+            raise InputError(
+                f"{self.path}: {path} could be {of_file} or {of_folder}; add a column `file` that says which"
+            )
+        return of_file or of_folder or self.named_by(name) or self.named_by(path.absolute().parent.name)
 
     def _by_file(self, path: Path) -> str | None:
         """By its path from the sheet or from here; or, as the files may have been moved, by the end of its path."""
         real = path.resolve()
-        exact = {s for f, s in self._files.items() if real in ((self.path.parent / f).resolve(), Path(f).resolve())}
+        found = {file for file in self._files if real in ((self.path.parent / file).resolve(), Path(file).resolve())}
         for parts in (2, 1):
             ending = path.absolute().parts[-parts:]
-            exact = exact or {sample for file, sample in self._files.items() if Path(file).parts[-parts:] == ending}
-        return exact.pop() if len(exact) == 1 else None
+            found = found or {file for file in self._files if Path(file).parts[-parts:] == ending}
+        if len(samples := {self._files[file] for file in found}) != 1:
+            return None
+        self._files_seen |= found
+        return samples.pop()
 
     def sample_of(self, stated: str | None, of_file: str | None, place: str) -> str:
         """A record's sample, from its own `sample` column or else from its file."""
@@ -140,6 +155,10 @@ class SampleSheet:
         self._sources_left -= 1
         if not self._sources_left and self.labels.keys() - self._seen:
             raise self.mismatch([], ())
+        if not self._sources_left and self._files_seen and (absent := sorted(self._files.keys() - self._files_seen)):
+            raise InputError(
+                f"{self.path} does not match the input. In the sheet but not in the input: {_listed(absent)}"
+            )
 
     def mismatch(self, strays: Sequence[str], matched: Iterable[str | None]) -> InputError:
         found = {*self._seen, *matched}

@@ -4,9 +4,9 @@ import logging
 import os
 import re
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import count, groupby
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -205,14 +205,27 @@ def _file_sources(paths: list[StrPath], options: ReadOptions, labelled: bool) ->
         files += ((file, label) for file in folder_files(Path(path), options))
         if label:
             log.info(f"{path}: every circle in this folder is labelled {label!r}")
-    stems = Counter(file_stem(path) for path in dict(files))
+    samples = _distinct_names([path for path, _ in files])
     for path, label in files:
         source = Source(display_name(path), read_file(path, options, labelled), path=path)
         if path != "-":
             stem = file_stem(path)
-            sample = f"{Path(path).absolute().parent.name}/{stem}" if stems[stem] > 1 else stem
-            source = source._replace(stem=stem, sample=sample, label=label or stem)
+            source = source._replace(stem=stem, sample=samples[path], label=label or stem)
         yield source
+
+
+def _distinct_names(paths: list[StrPath]) -> dict[StrPath, str]:
+    """Each file's stem, after as many of its folders' names as tell it from files of that stem in other folders."""
+    by_stem = defaultdict(list)
+    for path in paths:
+        by_stem[file_stem(path)].append(path)
+    names = {}
+    for stem, own in by_stem.items():
+        folders = {Path(path).absolute().parent.parts for path in own}
+        depth = next(n for n in count(len(set(own)) > 1) if len({parts[::-1][:n] for parts in folders}) == len(folders))
+        for path in own:
+            names[path] = "/".join([*Path(path).absolute().parent.parts[::-1][:depth][::-1], stem])
+    return names
 
 
 def _table_source(item: Any, options: ReadOptions, labelled: bool) -> Source:

@@ -53,7 +53,8 @@ class Finetuning(Run):
         self.plan = plan = self._earlier_plan(given) or make_plan(given, options, describe(options.train))
         self.task = self.kind.of([plan.circles[index] for index in plan.final.train], describe(options.train))
         log.info("Circles: " + ", ".join(f"{len(members):,} {name}" for name, members in plan.sides.items()))
-        self.shared = plan.relations.shared(plan.sides)
+        by_design = ("train", "dev") if plan.balanced and options.dev is None else ()  # they share their samples
+        self.shared = plan.relations.shared(plan.sides, but=by_design)
         return {name: [plan.circles[index] for index in members] for name, members in plan.sides.items()}
 
     def _earlier_plan(self, given: dict[str, list[Circle]]) -> Plan | None:

@@ -6,7 +6,7 @@ from support import random_dna
 
 from eccdnamamba import Circle
 from eccdnamamba.data.near_copies import SketchIndex, near_pairs, sketches
-from eccdnamamba.data.samples import Samples, draw
+from eccdnamamba.data.samples import Origin, Samples, draw
 from eccdnamamba.data.splits import shared_between, split_circles
 from eccdnamamba.io import reverse_complement
 
@@ -50,7 +50,7 @@ def test_circles_with_no_whole_word_are_not_copies_of_each_other():
 def test_no_sample_dominates_its_class_and_the_classes_weigh_the_same():
     sizes, classes = np.array([5000, 300, 200, 400, 3, 250]), np.array([0, 0, 1, 1, 1, 1])
     owners = np.arange(6).repeat(sizes)
-    weights = Samples.of([*map(str, owners)], [None] * len(owners)).balanced_weights(classes[owners])
+    weights = Samples.of([Origin(str(owner)) for owner in owners]).balanced_weights(classes[owners])
     shown = np.bincount(owners[draw(weights, np.random.default_rng(0))])
     assert shown[0] == pytest.approx(shown[1], rel=0.1) and shown[2] == pytest.approx(shown[3], rel=0.1)
     assert shown[:2].sum() == pytest.approx(shown[2:].sum(), rel=0.05) and shown[4] < 15

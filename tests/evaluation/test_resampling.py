@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import permutation_test
 
-from eccdnamamba.data.samples import Samples
+from eccdnamamba.data.samples import Origin, Samples
 from eccdnamamba.evaluation import resampling
 from eccdnamamba.evaluation.assessment import HeldOut, assess
 from eccdnamamba.evaluation.resampling import permuted_labels, prediction_test
@@ -18,8 +18,8 @@ def test_the_p_value_is_scipys_for_a_fixed_model():
         (scores[labels == 1], scores[labels == 0]), lambda a, b: a.mean() - b.mean(), alternative="greater"
     )
     found = prediction_test(np.c_[-scores, scores], labels, np.arange(12), folded=False)
-    assert found["p_value"] == pytest.approx(exact.pvalue, abs=0.01)
-    assert found["least_p_value"] == pytest.approx(1 / 924, abs=0.001)
+    assert found["p_value"] == pytest.approx(exact.pvalue)
+    assert found["least_p_value"] == pytest.approx(1 / 924)
 
 
 def test_cross_validated_noise_is_significant_no_more_often_than_stated(monkeypatch):
@@ -43,10 +43,24 @@ def test_patients_are_permuted_whole_and_pairs_within_themselves():
     assert (paired[:, :3] != paired[:, 3:]).all() and len(np.unique(paired, axis=0)) == 8
 
 
+def test_one_pair_does_not_fix_the_other_samples_labels():
+    labels, units = np.array([0, 1, 0, 0, 1, 1]), np.array([0, 0, 1, 2, 3, 4])
+    assert len([*permuted_labels(labels, units)]) == 2 * 6
+
+
+@pytest.mark.parametrize(
+    ("count", "paired", "significant"), [(8, False, False), (9, False, True), (12, True, False), (14, True, True)]
+)
+def test_a_perfect_result_is_significant_exactly_when_the_design_allows(count, paired, significant):
+    labels = np.arange(count) % 2
+    test = prediction_test(np.eye(2)[labels], labels, np.arange(count) // (1 + paired), folded=True)
+    assert test["p_value"] == test["least_p_value"] and (test["p_value"] <= 0.05) == significant
+
+
 def test_intervals_are_as_wide_as_the_samples_differ():
     rng, owners = np.random.default_rng(0), np.arange(8).repeat(300)
     logits = np.c_[np.zeros(2400), rng.normal(size=8)[owners] + rng.normal(size=2400)]
-    samples, widths = Samples.of([*map(str, owners)], [None] * 2400), []
+    samples, widths = Samples.of([Origin(str(owner)) for owner in owners]), []
     for known in (None, samples):
         held_out = HeldOut(Outputs(logits), {}, owners % 2, np.ones(2400), known, shared_samples=0)
         _, record = assess(Classification(["a", "b"]), held_out)

@@ -86,3 +86,21 @@ def test_samples_in_a_column_or_in_folders():
         Path(name).mkdir()
         Path(name, "final.fa").write_text(">a\nACGT\n")
     assert labels(source=[name for name, _ in EXPECTED]) == EXPECTED
+
+
+def test_files_of_one_name_deep_in_folders_are_different_samples():
+    for name in ("A", "B"):
+        Path(name, "results").mkdir(parents=True)
+        Path(name, "results/final.fa").write_text(">a\nACGT\n")
+    assert [circle.sample for circle in read_circles(["A/results", "B/results"])] == [
+        "A/results/final",
+        "B/results/final",
+    ]
+    assert labels("sample,label\nA,x\nB,y\n", ["A/results", "B/results"]) == [("A", "x"), ("B", "y")]
+
+
+def test_a_listed_file_that_is_absent_and_a_blank_patient_are_refused():
+    with pytest.raises(InputError, match=r"not in the input: lane2\.fa$"):
+        read("sample,file,label\nA,S1.circles.fa,x\nA,lane2.fa,x\n", "calls/S1.circles.fa")
+    with pytest.raises(InputError, match="the column donor is blank for S10"):
+        read("sample,label,donor\nS1,x,P1\nS10,y,\n")

@@ -14,7 +14,9 @@ from support import random_dna
 
 import eccdnamamba
 from eccdnamamba import Circle, InputError
+from eccdnamamba.evaluation.folds import make_plan
 from eccdnamamba.io import Fragment, reverse_complement
+from eccdnamamba.options import FinetuneOptions
 from eccdnamamba.training import fitting
 from eccdnamamba.training.trainer import StepTrainer
 
@@ -78,6 +80,8 @@ def test_new_samples_are_called_and_training_circles_are_left_out(validated, tmp
     assert "does not speak for new ones" in eccdnamamba.evaluate(cohort(2), model=folder)["verdict"]
     with pytest.raises(InputError, match="every circle was trained on"):
         eccdnamamba.evaluate(circles, model=folder)
+    renamed = eccdnamamba.evaluate([replace(c, sample=f"{c.sample}_calls") for c in circles], model=folder, force=True)
+    assert renamed["shared_samples"] == 12 and "scored because of --force" in renamed["verdict"]
     (shutil.copytree(folder, tmp_path / "published") / "training_record.npz").unlink()
     run = eccdnamamba.evaluate(circles, model=tmp_path / "published")
     assert run["left_out"]["training_circles"] is None and "It is unknown whether" in run["verdict"]
@@ -181,3 +185,24 @@ def test_a_cross_validation_resumes_in_its_fold(tmp_path, tiny_model, monkeypatc
         run("stopped", [replace(c, sample="patient0" if c.sample == "patient2" else c.sample) for c in cohort(0, 6)])
     assert json.dumps(run("stopped")) == json.dumps(expected) and done[8:] == [2, 3, 0, 1, 2, 3]
     assert not (tmp_path / "stopped/checkpoints").exists()
+
+
+@pytest.mark.parametrize("group_by", [None, "sample", "batch"])
+def test_patients_stay_together_whatever_else_is_grouped(tmp_path, group_by):
+    rows = ["sample,label,patient,batch"]
+    for number in range(12):  # the sample 1 has the label 1, and is a sample all the same
+        eccdnamamba.extract([circle.sequence for circle in cohort(number, 1)], tmp_path / f"calls/{number}.fa")
+        rows.append(f"{number},{number % 2},P{number // 2},B{(number + 1) // 2 if number < 3 else number}")
+    (tmp_path / "sheet.csv").write_text("\n".join(rows))
+    eccdnamamba.extract(tmp_path / "calls", tmp_path / "all.tsv", samples=tmp_path / "sheet.csv")
+    sources = [
+        (tmp_path / "calls", {"samples": tmp_path / "sheet.csv", "group_by": group_by}),
+        (tmp_path / "all.tsv", {}),
+    ]
+    for source, options in sources:
+        circles = list(eccdnamamba.read_circles(source, labelled=True, **options))
+        plan = make_plan({"train": circles}, FinetuneOptions(train=None, output="", group_by=group_by), "")
+        for fold in plan.folds:
+            train, test = ({int(circles[index].sample) // 2 for index in side} for side in (fold.train, fold.test))
+            assert test and not train & test
+        assert len(plan.folds) == 5
