@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..evaluation.training_record import TrainingRecord
 from ..inference.checkpoint import RECORD_FILE
 from ..inference.loading import load_for
 from ..inference.model import LoadedModel
@@ -51,6 +50,8 @@ def predict(options: PredictOptions) -> list[dict[str, Any]] | None:
 
 
 def _warn_of_training_samples(model: LoadedModel, calls: list[dict[str, Any]]) -> None:
+    from ..evaluation.training_record import TrainingRecord  # scipy is slow to import
+
     trained = TrainingRecord.from_bytes(model.files[RECORD_FILE]).samples if RECORD_FILE in model.files else []
     if names := sorted({call["sample"] for call in calls}.intersection(trained)):
         log.warning(

@@ -41,7 +41,7 @@ def shared_warnings(run: dict[str, Any]) -> Iterator[str]:
     if left_out.get("training_circles", 0) is None:
         yield "The model has no record of its training circles, so it is unknown whether any of these are among them."
     for kind, text in (
-        ("training_circles", "copies of training circles"),
+        ("training_circles", "copies or near copies of training circles"),
         ("out_of_range", "outside the training range"),
     ):
         if left_out.get(kind):

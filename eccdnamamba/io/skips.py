@@ -31,7 +31,7 @@ class Reason(Enum):
     TOO_LONG = "over the length limit", "raise --max-length to read them"
     TOO_SHORT = "under the minimum length", "lower --min-length to read them"
     HAS_N = "with N", "leave out --without-n to read them"
-    TRAINED_ON = "that the model was trained on", "give --force to score them anyway"
+    TRAINED_ON = "the same as a training circle, or nearly", "give --force to score them anyway"
     OUT_OF_RANGE = "outside the model's training range", "give --force to use them anyway"
     NO_CONTROL = (
         "without a matching control",
