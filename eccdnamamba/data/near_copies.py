@@ -11,7 +11,7 @@ import numpy as np
 from ..compiling import compiled
 from .codes import UNKNOWN, base_codes
 
-_K, _HASHES = 20, 32
+_K, _HASHES, _NEIGHBOURS = 20, 32, 16
 _LEAST_SHARED = 8  # two readings of a locus with ragged ends and 1% errors share about half
 # Saved sketches depend on these, so they must not change.
 _MULTIPLIERS = np.array([pow(0x9E3779B1, power + 1, 2**32) for power in range(_HASHES)], np.uint32)
@@ -44,13 +44,22 @@ def _are_near(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def near_pairs(sketched: np.ndarray) -> np.ndarray:
-    """(pairs, 2): enough pairs of near copies to link them. Only neighbours in each hash's order are compared."""
-    pairs = []
+    """(pairs, 2): enough pairs of near copies to link them.
+
+    Circles that share a hash's value are compared, each with the next few, which bounds the work on a common repeat.
+    """
+    pairs = np.zeros(0, int)
     for values in sketched.T:
         order = values.argsort(kind="stable")
-        first, second = (side[values[order[:-1]] == values[order[1:]]] for side in (order[:-1], order[1:]))
-        pairs.append((first * len(sketched) + second)[_are_near(sketched[first], sketched[second])])
-    return np.column_stack(np.divmod(np.unique(np.concatenate(pairs)), max(1, len(sketched))))
+        places, found = np.arange(len(order)), [pairs]
+        for step in range(1, _NEIGHBOURS + 1):
+            places = places[places + step < len(order)]
+            places = places[values[order[places]] == values[order[places + step]]]
+            first, second = order[places], order[places + step]
+            found.append((first * len(sketched) + second)[near := _are_near(sketched[first], sketched[second])])
+            places = places[~near]  # a near neighbour carries the comparison on
+        pairs = np.unique(np.concatenate(found))
+    return np.column_stack(np.divmod(pairs, max(1, len(sketched))))
 
 
 class SketchIndex:
