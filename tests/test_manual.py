@@ -61,7 +61,9 @@ def test_python_blocks_run(workplace, page, tiny_classifier):
 @pytest.mark.slow
 def test_the_worked_example_runs(workplace):
     (workplace / "hg19.fa").write_text(f">chr20\n{random_dna(random.Random(0), 270_000)}\n")
-    (workplace / "OVCAR8.bed").write_text("".join(f"chr20\t{at}\t{at + 150}\n" for at in range(0, 60_000, 1_000)))
+    (workplace / "OVCAR8.bed").write_text(
+        "".join(f"chr20\t{at}\t{at + 150 + at // 100}\n" for at in range(0, 60_000, 1_000))
+    )
     (workplace / "HeLaS3.bed").write_text("chr20\t261528\t262655\n")
     assert [main(arguments) for arguments in commands((ROOT / "docs/example.md").read_text())] == [0] * 6
     assert len(list(workplace.glob("why/*/001_*"))) == 2

@@ -73,5 +73,5 @@ def _reporting_abstentions(results: Results, force: bool) -> Results:
         count += row["reason"] is not None
         yield circle, row
     if count:
-        outcome = "were predicted all the same" if force else "have no prediction; --force gives them one"
-        log.warning(f"{count:,} circles are outside the model's training range, as their `reason` says, and {outcome}")
+        outcome = "They were predicted all the same" if force else "They have no prediction; --force gives them one"
+        log.warning(f"Circles outside the model's training range, as their `reason` says: {count:,}. {outcome}")

@@ -87,11 +87,12 @@ def test_new_samples_are_called_and_training_circles_are_left_out(validated, tmp
     assert run["left_out"]["training_circles"] is None and "It is unknown whether" in run["verdict"]
 
 
-def test_a_circle_far_outside_the_training_range_gets_no_prediction(validated, tmp_path):
+def test_a_circle_far_outside_the_training_range_gets_no_prediction(validated, tmp_path, caplog):
     folder, circles, _ = validated
     odd = ["A", "N" * 99 + "ACGT", "ACGT" * 1000, "A" * 100]
     rows = eccdnamamba.predict([*odd, circles[0].sequence], model=folder)
     assert [(row["label"], row["p_case"]) for row in rows[:4]] == [(None, None)] * 4
+    assert "as their `reason` says: 4. They have no prediction" in caplog.text
     assert [str(row["reason"]).split(", and")[0] for row in rows] == [
         "1 bp",
         "96% ambiguous bases",
