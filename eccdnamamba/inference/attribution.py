@@ -1,5 +1,6 @@
 """Integrated gradients (Sundararajan et al. 2017), from a circle of `[MASK]` tokens to the real one."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -83,6 +84,9 @@ class Attributor:
         self.network, self.encoder, self.budget = network, encoder, budget or runtime.inference_tokens
         # In bfloat16 the rounding error alone would be larger than the tolerance.
         self.runtime = replace(runtime, dtype=runtime.dtype or "float32")
+
+    def explanations(self, circles: Iterable[Circle], target: int | None, steps: int | None) -> Iterator[Explanation]:
+        return (self.explain(circle, target, steps) for circle in circles)
 
     def explain(self, circle: Circle, target: int | None, steps: int | None) -> Explanation:
         """Without `steps`, the trapezoid rule's steps are doubled until the attributions add up."""
