@@ -6,8 +6,8 @@ from typing import Any
 __version__ = "0.6.0"
 
 COMMANDS = (
-    *("profile", "embed", "predict", "finetune", "evaluate", "pretrain", "explain", "motifs"),
-    *("extract", "controls", "push", "convert", "demo"),
+    *("profile", "embed", "predict", "finetune", "evaluate", "pretrain", "explain", "motifs", "scan"),
+    *("extract", "controls", "save", "push", "convert", "demo"),
 )
 _MODULES = {
     "BiMambaConfig": "configuration_eccdnamamba",

@@ -1,6 +1,7 @@
-"""`load`, and what a `model` argument stands for: a folder, a Hub id, a loaded model or a transformers model."""
+"""`load`, and what a `model` argument stands for: a name, a folder, a Hub id or a model in memory."""
 
 import json
+import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +15,8 @@ from transformers import PreTrainedModel
 from ..configuration_eccdnamamba import BiMambaConfig
 from ..data.tokens import StrandEncoder
 from ..errors import InputError
-from ..options.shared import DeviceOptions
+from ..options.shared import AUTHENTIC, DeviceOptions
+from .bundled_classifier import FOLDER, assemble, description, is_bundled_classifier
 from .checkpoint import (
     BASELINES_FILE,
     BUNDLED,
@@ -32,6 +34,8 @@ from .checkpoint import (
 from .model import LoadedModel
 from .runtime import Runtime
 
+log = logging.getLogger(__name__)
+
 
 def load(
     model: Any = None,
@@ -45,7 +49,7 @@ def load(
 
     Args:
         model: A folder, a Hub id, a loaded model, or a transformers model, which is copied. The default is the
-            bundled model.
+            bundled model, and "authentic" is the bundled classifier, unless a model's folder here has that name.
         device: "cpu", "cuda", "cuda:1" or "mps". By default, a GPU if there is one.
         dtype: "float32" or "bfloat16". By default, bfloat16 on a CUDA GPU that has it.
         tokenizer: A transformers model's tokenizer. By default, the one in the folder or repo that it came from.
@@ -67,6 +71,8 @@ def load(
         loaded = LoadedModel(
             *_read(path, runtime, trust_remote_code), runtime, name, folder_of(model), hub_id_of(model)
         )
+    if is_bundled_classifier(model):
+        loaded.network.name_or_path = loaded.config.name_or_path = str(BUNDLED)  # where its tokenizer stays
     # A transformers model may have been trained further, but the record still lists circles that it has seen.
     source = str(loaded.folder or loaded.hub_id)
     names = (RECORD_FILE,) if isinstance(model, PreTrainedModel) else (BASELINES_FILE, RECORD_FILE)
@@ -104,21 +110,47 @@ def folder_of(model: Any) -> Path | None:
         return model.folder
     if isinstance(model, PreTrainedModel):
         return folder_of(model.name_or_path or None)
+    if is_bundled_classifier(model):
+        return FOLDER
     return Path(model).resolve() if isinstance(model, str | PathLike) and Path(model).is_dir() else None
 
 
 def hub_id_of(model: Any) -> str | None:
     if isinstance(model, LoadedModel):
         return model.hub_id
-    return str(model) if isinstance(model, str | PathLike) and not Path(model).exists() else None
+    return str(model) if _is_path(model) and not Path(model).exists() else None
+
+
+def _is_path(model: Any) -> bool:
+    """Whether it is a folder or a Hub id."""
+    return isinstance(model, str | PathLike) and not is_bundled_classifier(model)
 
 
 @contextmanager
 def located(model: Any, tokenizer: Any = None, trust_remote_code: bool = False) -> Iterator[str]:
-    """A folder or Hub id for the model. One in memory gets a temporary copy, so that all load and are checked alike."""
-    if model is None or isinstance(model, str | PathLike):
+    """A folder or Hub id for the model. Any other gets a temporary copy, so that all load and are checked alike."""
+    if model is None or _is_path(model):
         yield str(model or BUNDLED)
         return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        if is_bundled_classifier(model):
+            assemble(Path(folder))
+        else:
+            _save(Path(folder), model, tokenizer, trust_remote_code)
+        with named(folder, name_of(model)):
+            yield folder
+
+
+@contextmanager
+def named(folder: str, name: str) -> Iterator[None]:
+    """Errors give a model's name in place of its temporary folder."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error).replace(folder, name)) from None
+
+
+def _save(folder: Path, model: Any, tokenizer: Any, trust_remote_code: bool) -> None:
     if isinstance(model, LoadedModel):
         network, tokenizer = model.transformers_model, model.tokenizer
     elif isinstance(model, PreTrainedModel):
@@ -131,15 +163,10 @@ def located(model: Any, tokenizer: Any = None, trust_remote_code: bool = False) 
         advice = "; call its merge_and_unload() first" * hasattr(model, "merge_and_unload")
         kinds = "a folder, a Hub id, a loaded model or a transformers model"
         raise TypeError(f"model must be {kinds}, not a {type(model).__name__}{advice}")
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        with quiet():
-            network.save_pretrained(folder)
-            tokenizer.save_pretrained(folder)
-        _name_the_head(Path(folder, "config.json"), network)
-        try:
-            yield folder
-        except InputError as error:
-            raise InputError(str(error).replace(folder, name_of(model))) from None
+    with quiet():
+        network.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+    _name_the_head(folder / "config.json", network)
 
 
 def _name_the_head(path: Path, network: PreTrainedModel) -> None:
@@ -164,11 +191,15 @@ def _tokenizer_of(model: PreTrainedModel, source: str, trust_remote_code: bool) 
 def load_for(options: Any, distributed: bool = False) -> LoadedModel:
     """The model of a command's options. If `distributed`, it shares the work with any processes started beside it."""
     trusted = getattr(options, "trust_remote_code", None)
-    if trusted is None and isinstance(options.model, str | PathLike):  # the command takes no other architecture
+    if trusted is None and _is_path(options.model):  # the command takes no other architecture
         refuse_external(str(options.model), stated_config(str(options.model)).get("model_type"))
     model = load(options.model, device=options.device, dtype=options.dtype, trust_remote_code=bool(trusted)).using(
         options
     )
+    if is_bundled_classifier(options.model):
+        log.info(description())
+    elif options.model == AUTHENTIC:
+        log.info(f"Using the model in the folder ./{AUTHENTIC}, not the bundled classifier of that name")
     if not distributed:
         return model
     runtime = model.runtime.distributed()

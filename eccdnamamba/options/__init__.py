@@ -1,6 +1,8 @@
 """Each command's options, as the class `<Command>Options`. Its docstring's first line is the command's summary."""
 
 from .inference import EmbedOptions, EvaluateOptions, ExplainOptions, MotifsOptions, PredictOptions, ProfileOptions
+from .save import SaveOptions
+from .scan import ScanOptions
 from .tools import ControlsOptions, ConvertOptions, DemoOptions, ExtractOptions, PushOptions
 from .training import FinetuneOptions, PretrainOptions
 
@@ -18,4 +20,6 @@ __all__ = [
     "PretrainOptions",
     "ProfileOptions",
     "PushOptions",
+    "SaveOptions",
+    "ScanOptions",
 ]

@@ -42,7 +42,7 @@ class EvaluateOptions(InferenceOptions, DeviceOptions):
 
     source: Any = shared.source()
     output: StrPath | None = shared.output(None, "the folder for metrics.json, samples.tsv and report.html", "DIR")
-    model: Any = shared.classifier()
+    model: Any = shared.classifier(REQUIRED)
     train: Any = shared.circles(None, "fit the baselines to these", otherwise="use those saved with the model")
     trust_remote_code: bool = shared.trust_remote_code()
 

@@ -10,6 +10,13 @@ LABEL_OPTIONS = tuple(option.name for option in fields(LabelOptions))
 INPUT = "files, folders, a Hub data set, a sequence, a region such as chr20:101-500, or - for standard input"
 
 
+class _BundledName(str):
+    """As a default, it can be told from the same text given by a user, which may name a folder."""
+
+
+AUTHENTIC: str = _BundledName("authentic")
+
+
 def circles(default: Any, help: str, **details: Any) -> Any:
     """An option that takes any source of circles."""
     return option(
@@ -28,8 +35,9 @@ def output(default: Any, help: str, metavar: str) -> Any:
     return option(default, help, flags=["-o", "--output"], positional=True, required=True, metavar=metavar)
 
 
-def classifier() -> Any:
-    return option(REQUIRED, "a classifier's folder or Hub id, such as the output of finetune")
+def classifier(default: Any = AUTHENTIC) -> Any:
+    bundled = f"{AUTHENTIC}, the bundled one, which tells eccDNA calls from GC-matched stretches of the genome"
+    return option(default, f"a classifier's folder or Hub id, such as the output of finetune; or {bundled}")
 
 
 def seed(help: str) -> Any:

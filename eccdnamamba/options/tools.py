@@ -45,7 +45,7 @@ class PushOptions(Options):
     """Upload a model to the Hugging Face Hub."""
 
     folder: StrPath = option(
-        REQUIRED, "the output of pretrain, finetune or convert", flags=["folder"], positional=True, metavar="DIR"
+        REQUIRED, "a model's folder, or authentic", flags=["folder"], positional=True, metavar="DIR"
     )
     repo_id: str = option(REQUIRED, "OWNER/NAME", flags=["repo_id"], positional=True, metavar="REPO_ID")
     public: bool = option(False, "make a new repo public, or write to a public one")

@@ -162,3 +162,13 @@ def test_nothing_that_names_a_sample_or_circle_goes_up(hub, tiny_classifier):
     plot = b"each sample&#39;s mean prediction"
     assert plot in (tiny_classifier / "report.html").read_bytes() and plot not in files["report.html"]
     assert b"Confusion matrix" in files["report.html"]
+
+
+@pytest.mark.slow
+def test_the_bundled_classifier_is_pushed_by_its_name(hub, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["push", "authentic", "lab/authentic"]) == 0
+    assert b"medulloblastoma" in hub.repos["lab/authentic"]["files"]["README.md"]
+    for name, content in hub.repos["lab/authentic"]["files"].items():
+        (tmp_path / name).write_bytes(content)
+    assert eccdnamamba.predict("ACGGT" * 40, model=tmp_path) == eccdnamamba.predict("ACGGT" * 40)
