@@ -1,8 +1,11 @@
 """The configuration of BiMamba models, and its presets."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from transformers import PreTrainedConfig
+
+if TYPE_CHECKING:  # never run, but `save_pretrained` copies each file that it finds imported here
+    from .pipelines_eccdnamamba import PackedPipeline  # noqa: F401
 
 FORMAT_VERSION = 1
 CHECKSUM_KEY = "weights_sha256"
@@ -28,6 +31,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
+_PIPELINES = {
+    "text-classification": ("ClassificationPipeline", "AutoModelForSequenceClassification"),
+    "feature-extraction": ("FeaturePipeline", "AutoModel"),
+    "fill-mask": ("MaskPipeline", "AutoModelForMaskedLM"),
+}
 _CHOICES = {
     "topology": ("wrap", "ring", "linear"),
     "pooling": ("cls", "mean", "wrapped_mean"),
@@ -52,9 +60,9 @@ class BiMambaConfig(PreTrainedConfig):
         pooling: `cls` takes the first token's state; `mean` averages the states of the others, or in a ring of all;
             `wrapped_mean` counts the wrapped tail's too, as the classifiers of the paper's authors do.
         fusion: How the two directions are joined: a two-layer `mlp`, or one `linear` layer.
-        stranded: Whether the strand matters. If not, `embed` and `predict` average a sequence and its reverse
-            complement. `forward` always reads just the tokens that it is given.
-        cut: What `embed` and `predict` assume by default: that a sequence starts at the circle's junction (`known`),
+        stranded: Whether the strand matters. If not, `embed`, `predict` and the classification pipeline average a
+            sequence and its reverse complement. `forward` always reads just the tokens that it is given.
+        cut: What they assume by default: that a sequence starts at the circle's junction (`known`),
             or anywhere (`unknown`).
         class_weights: `predict` chooses the class with the largest probability times its weight, so that no class is
             neglected. None weighs all alike.
@@ -89,6 +97,7 @@ class BiMambaConfig(PreTrainedConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         kwargs.pop(CHECKSUM_KEY, None)  # it describes the saved weights, and would be wrong after any more training
+        kwargs.pop("custom_pipelines", None)
         super().__post_init__(**kwargs)
         # Saving a model records only its own class, which would leave the other AutoClasses unable to load it.
         self.auto_map = {
@@ -104,6 +113,16 @@ class BiMambaConfig(PreTrainedConfig):
         if name not in PRESETS:
             raise ValueError(f"unknown preset {name!r}; choose from {', '.join(PRESETS)}")
         return cls(**{**PRESETS[name], **overrides})
+
+    @property
+    def custom_pipelines(self) -> dict[str, dict[str, Any]]:
+        """Made anew each time, as `pipeline` writes classes into it, after which the config could not be saved."""
+        return {
+            task: {"impl": f"pipelines_eccdnamamba.{own}", "pt": [auto]} for task, (own, auto) in _PIPELINES.items()
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"custom_pipelines": self.custom_pipelines}
 
     @property
     def inner_size(self) -> int:

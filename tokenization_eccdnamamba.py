@@ -3,6 +3,7 @@
 import heapq
 import random
 import re
+import string
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
@@ -16,6 +17,10 @@ _WHITE_SPACE = r" \t\r\n\f\v"
 _AMBIGUOUS = "RYSWKMBDHV"
 _READ_AS = {"A": "a", "C": "c", "G": "g", "T": "tUu", "N": "n" + _AMBIGUOUS + _AMBIGUOUS.lower()}
 _DNA = f"[{''.join(_READ_AS)}{''.join(_READ_AS.values())}{_WHITE_SPACE}]+"
+# The normalizer as a table for `str.translate`, which is quicker but keeps neither offsets nor special tokens.
+NORMAL_LETTERS = str.maketrans(
+    {letter: base for base, letters in _READ_AS.items() for letter in letters} | dict.fromkeys(string.whitespace, "")
+)
 
 # Training costs the corpus's size times the length of its words, so it reads short pieces.
 _PIECE_BASES = 1000
@@ -39,6 +44,19 @@ def _require_dna(text: Any, special_tokens: Iterable[str]) -> None:
                 f"{text[valid.end()]!r} at position {valid.end() + 1} is not a DNA base; "
                 "expected A, C, G, T or an IUPAC code"
             )
+
+
+def plain_dna(text: str) -> str:
+    """Upper-case DNA, without white space and with U as T. Any other character raises a `ValueError`."""
+    _require_dna(text, ())
+    return "".join(text.split()).upper().replace("U", "T")
+
+
+def _is_pair(item: Any, is_split_into_words: bool) -> bool:
+    """Whether an item of a batch is two texts."""
+    if not isinstance(item, list | tuple) or not item:
+        return False
+    return isinstance(item[0], list | tuple) or not is_split_into_words
 
 
 def _pieces(sequences: Iterable[str]) -> Iterator[str]:
@@ -65,7 +83,8 @@ class EccDNATokenizer(TokenizersBackend):
     """BPE over A, C, G and T, with `[CLS]` in front.
 
     Case and white space are ignored, U reads as T, and each IUPAC ambiguity code becomes one `N` token. Any other
-    character raises a `ValueError`. `return_offsets_mapping=True` gives each token's span in the text as given.
+    character raises a `ValueError`, as does a text pair. `return_offsets_mapping=True` gives each token's span in the
+    text as given.
     """
 
     # This class must not define `__init__`: with one, transformers drops the merges on loading.
@@ -121,7 +140,10 @@ class EccDNATokenizer(TokenizersBackend):
         return self.train(chain.from_iterable(batches), vocab_size, **kwargs)
 
     def _encode_plus(self, text: Any, text_pair: Any = None, *args: Any, **kwargs: Any) -> BatchEncoding:
-        _require_dna([text, text_pair], self.get_added_vocab())
+        batch, in_words = text if isinstance(text, list | tuple) else (), kwargs.get("is_split_into_words", False)
+        if text_pair is not None or any(_is_pair(item, in_words) for item in batch):
+            raise ValueError("this model reads one circle at a time, not a text pair; give several as a flat list")
+        _require_dna(text, self.get_added_vocab())
         return super()._encode_plus(text, text_pair, *args, **kwargs)
 
 

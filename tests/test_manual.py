@@ -48,7 +48,9 @@ def test_the_readmes_commands_run(workplace):
     assert (workplace / "predictions.tsv").read_text().startswith("id\tlength\tlabel\tp_cancer\tp_healthy\t")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/embedding.md", "docs/architecture.md", "docs/explaining.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/embedding.md", "docs/transformers.md", "docs/architecture.md", "docs/explaining.md"]
+)
 @pytest.mark.slow
 def test_python_blocks_run(workplace, page, tiny_classifier):
     shutil.copytree(tiny_classifier, workplace / "classifier")

@@ -12,13 +12,13 @@ import numpy as np
 from ..data.pseudo_circles import control_loci
 from ..data.samples import Origin
 from ..errors import InputError
-from ..inference.training_range import describe_sequence
 from ..io import Circle
 from ..io.assemblies import chromosome_key
 from ..io.cells import numbers
 from ..io.columns import column_key
 from ..io.genome import Genome
 from ..io.regions import format_location
+from ..prediction_eccdnamamba import describe_sequence
 from .microhomology import microhomology
 
 CIRCLE_COLUMNS = ("id", "length", "gc", "reads", "microhomology", "label", "sample", "location")

@@ -12,10 +12,10 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from ..errors import InputError
 from ..io.circle import Circle, chromosome_group
+from ..strands_eccdnamamba import canonical_rotation
 from .allocation import allocate
 from .intervals import Coverage
 from .near_copies import SketchIndex, near_pairs, sketches
-from .rotation import canonical_rotation
 
 log = logging.getLogger(__name__)
 

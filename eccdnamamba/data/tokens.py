@@ -8,9 +8,10 @@ import numpy as np
 from tokenizers import Tokenizer
 from transformers import TokenizersBackend
 
-from ..io import Circle, reverse_complement
+from ..io import Circle
 from ..io.circle import batched
-from .rotation import canonical_rotation
+from ..strands_eccdnamamba import strands_of
+from ..tokenization_eccdnamamba import NORMAL_LETTERS
 
 WINDOW_BASES = 1_000_000
 WINDOW_CIRCLES = 4096
@@ -19,12 +20,6 @@ WINDOW_CIRCLES = 4096
 def windows(circles: Iterable[Circle], scale: int = 1) -> Iterator[list[Circle]]:
     """The circles in order, in lists small enough to tokenize at once."""
     return batched(circles, WINDOW_BASES * scale, WINDOW_CIRCLES * scale)
-
-
-def strands_of(sequences: Sequence[str], stranded: bool, cut: str) -> list[list[str]]:
-    """For each strand that a model reads, the text of each sequence. An unknown cut leaves the strand unknown too."""
-    forward = [*map(canonical_rotation, sequences)] if cut == "unknown" else [*sequences]
-    return [forward] if stranded and cut == "known" else [forward, [*map(reverse_complement, forward)]]
 
 
 class StrandEncoder:
@@ -36,6 +31,7 @@ class StrandEncoder:
         self.backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self.backend.no_truncation()
         self.backend.no_padding()
+        self.backend.normalizer = None
 
     @property
     def strands(self) -> int:
@@ -53,4 +49,4 @@ class StrandEncoder:
         return [rows[strand * len(sequences) : (strand + 1) * len(sequences)] for strand in range(self.strands)]
 
     def _ids(self, texts: list[str]) -> Iterable[list[int]]:
-        return (row.ids for row in self.backend.encode_batch_fast(texts))
+        return (row.ids for row in self.backend.encode_batch_fast([text.translate(NORMAL_LETTERS) for text in texts]))

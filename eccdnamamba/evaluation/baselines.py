@@ -17,8 +17,9 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from ..data.codes import base_codes
 from ..data.samples import Samples, draw
-from ..data.tokens import StrandEncoder, strands_of
+from ..data.tokens import StrandEncoder
 from ..io import Circle
+from ..strands_eccdnamamba import strands_of
 from .calibration import Adjustment, calibrate
 from .folds import Fit, Plan
 from .tasks import Classification, Outputs, Task

@@ -7,7 +7,7 @@ import torch
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from ..inference.classes import predicted_classes
+from ..prediction_eccdnamamba import predicted_classes
 
 _LEAST_GAIN = 0.002  # in macro-F1; for less, the likeliest class is predicted
 

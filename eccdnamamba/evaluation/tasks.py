@@ -11,8 +11,8 @@ from scipy.special import log_softmax, softmax
 from sklearn.metrics import roc_curve
 
 from ..errors import InputError
-from ..inference.classes import predicted_classes
 from ..io import Circle, label_key
+from ..prediction_eccdnamamba import predicted_classes
 from . import metrics
 from .calibration import Adjustment, calibrate
 

@@ -9,15 +9,17 @@ from ..inference.checkpoint import BASELINES_FILE, BUNDLED, RECORD_FILE
 from ..inference.loading import folder_of
 from ..io import Output, folder_output
 
-ENDPOINT_FILES = ("handler.py", "requirements.txt")
+HANDLER_FILE = "handler.py"
+CODE_FILES = (*sorted(path.name for path in BUNDLED.glob("*_eccdnamamba.py")), HANDLER_FILE)
+# Earlier versions wrote this, and an Inference Endpoint cannot start while it is there.
+RETIRED_FILES = ("requirements.txt",)
 RESULT_FILES = ("metrics.json", "report.html", BASELINES_FILE)
 # These name samples or circles, so they are never uploaded.
 PRIVATE_FILES = ("samples.tsv", "predictions.tsv", "splits.tsv", RECORD_FILE)
 MODEL_FILES = (
     *("model.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json", "README.md"),
-    *sorted(path.name for path in BUNDLED.glob("*_eccdnamamba.py")),
+    *CODE_FILES,
     *RESULT_FILES,
-    *ENDPOINT_FILES,
 )
 
 
@@ -33,4 +35,4 @@ def files_in_use(*models: Any) -> list[Path]:
 
 def model_output(options: Any, models: Sequence[Any], writes: bool = True) -> AbstractContextManager[Output]:
     """A model takes long to make, so even one that this package wrote is replaced only with --force."""
-    return folder_output(options, MODEL_FILES + PRIVATE_FILES, None, files_in_use(*models), writes)
+    return folder_output(options, MODEL_FILES + PRIVATE_FILES + RETIRED_FILES, None, files_in_use(*models), writes)

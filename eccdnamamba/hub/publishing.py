@@ -16,7 +16,7 @@ from huggingface_hub.utils import validate_repo_id
 
 from ..errors import InputError
 from ..inference.checkpoint import BUNDLED, load_network, load_tokenizer, reading, require_fitting_tokenizer
-from .files import ENDPOINT_FILES, RESULT_FILES, model_files
+from .files import CODE_FILES, RESULT_FILES, RETIRED_FILES, model_files
 from .saving import card_of
 
 log = logging.getLogger(__name__)
@@ -108,7 +108,7 @@ def publish(folder: Path, repo_id: str, public: bool, force: bool) -> str:
         raise InputError(f"{folder}: no such folder")
     network, tokenizer = load_network(folder), load_tokenizer(folder)  # so that a broken model is never published
     require_fitting_tokenizer(str(folder), tokenizer, network.config)
-    files: dict[str, Path | bytes] = {name: BUNDLED / name for name in ENDPOINT_FILES}
+    files: dict[str, Path | bytes] = {name: BUNDLED / name for name in CODE_FILES}
     files |= {path.name: path for path in model_files(folder)}
     if missing := {"model.safetensors", "modeling_eccdnamamba.py", "tokenization_eccdnamamba.py"} - set(files):
         raise InputError(f"{folder}: {min(missing)} is missing; save the model and its tokenizer with save_pretrained")
@@ -122,7 +122,7 @@ def publish(folder: Path, repo_id: str, public: bool, force: bool) -> str:
         files |= _anonymous_report(folder)
     files["README.md"] = card.encode()
     repo, api = _existing(repo_id, public, force, card), HfApi()
-    outdated = _file_names(repo).intersection(RESULT_FILES) - files.keys()  # an earlier model's results
+    outdated = _file_names(repo).intersection(RESULT_FILES + RETIRED_FILES) - files.keys()  # an earlier model's results
     with _talking_to_the_hub(f"{repo_id}: the upload failed, and {folder} is whole; try again with `eccdnamamba push`"):
         address = api.create_repo(repo_id, private=not public, exist_ok=True)
         operations: list[Any] = [

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import FillMaskPipeline, PreTrainedModel, TextClassificationPipeline, TokenizersBackend
+from transformers import PreTrainedModel, TokenizersBackend
 
 from ..configuration_eccdnamamba import CHECKSUM_KEY, BiMambaConfig
 from ..inference.checkpoint import BUNDLED, checksum, quiet
 from ..modeling_eccdnamamba import BiMambaForMaskedLM, BiMambaForSequenceClassification
+from ..pipelines_eccdnamamba import ClassificationPipeline, MaskPipeline
 from ..reports.card import ALU, external_card, model_card
-from .files import ENDPOINT_FILES
+from .files import HANDLER_FILE
 
 
 def save_weights(folder: Path, network: PreTrainedModel, tokenizer: TokenizersBackend) -> None:
@@ -44,8 +45,7 @@ def save_model(
 
         (folder / "report.html").write_text(score_report(run, samples), encoding="utf-8")
     if network.config.model_type == BiMambaConfig.model_type:
-        for name in ENDPOINT_FILES:
-            shutil.copyfile(BUNDLED / name, folder / name)
+        shutil.copyfile(BUNDLED / HANDLER_FILE, folder / HANDLER_FILE)
 
 
 def card_of(network: PreTrainedModel, tokenizer: TokenizersBackend, run: dict[str, Any]) -> str:
@@ -63,10 +63,12 @@ def widget_example(network: PreTrainedModel, tokenizer: TokenizersBackend) -> di
             spans = tokenizer(ALU, return_offsets_mapping=True).offset_mapping
             start, end = min(spans[3:-2], key=lambda span: abs(span[1] - span[0] - 5))  # a token of the usual size
             text = ALU[:start] + tokenizer.mask_token + ALU[end:]
-            results = FillMaskPipeline(**parts)(text, top_k=3)
+            results = MaskPipeline(**parts)(text, top_k=3)
         elif isinstance(network, BiMambaForSequenceClassification):
-            results = TextClassificationPipeline(**parts)(text := ALU, top_k=5)
+            results = ClassificationPipeline(**parts)(text := ALU, top_k=5)
         else:
             return None
+    if "reason" in results[0]:  # the example is outside the training range
+        return None
     output = [{"label": one.get("token_str", one.get("label")), "score": round(one["score"], 4)} for one in results]
     return {"example_title": "Alu repeat", "text": text, "output": output}

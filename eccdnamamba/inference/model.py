@@ -12,6 +12,7 @@ import torch
 import eccdnamamba
 
 from ..data.batching import share
+from ..data.selection import with_ids
 from ..data.tokens import StrandEncoder, windows
 from ..errors import InputError
 from ..io import Circle, SkipLog
@@ -23,12 +24,12 @@ from ..io.sources import describe
 from ..modeling_eccdnamamba import BiMambaForMaskedLM, BiMambaModel
 from ..options.inference import AttributionOptions, PredictionOptions
 from ..options.shared import InferenceOptions, ModelInputOptions
+from ..prediction_eccdnamamba import reason_to_abstain
 from .attribution import Attributor, Explanation
 from .batches import gather, run_network
 from .checkpoint import NOT_A_CLASSIFIER, checksum, refuse_external, vocabulary_checksum
-from .classes import class_index, class_names, prediction_cells, prediction_columns, sample_rows
+from .classes import class_index, class_names, note_cell, prediction_cells, prediction_columns, sample_rows
 from .runtime import Runtime
-from .training_range import reason_to_abstain
 
 Results = Iterator[tuple[list[Circle], torch.Tensor]]
 
@@ -158,24 +159,18 @@ class LoadedModel:
 
     @property
     def prediction_columns(self) -> list[str]:
-        return ["id", "length", *prediction_columns(self.classes), "sample", "location", "reason"]
+        note = ["note"] if self.config.class_weights else []
+        return ["id", "length", *prediction_columns(self.classes), "sample", "location", "reason", *note]
 
     def predictions(self, circles: Iterable[Circle]) -> Iterator[tuple[Circle, dict[str, Any]]]:
-        columns = self.prediction_columns
+        columns, classes, weights = self.prediction_columns, self.classes, self.config.class_weights
         for batch, values in self._predicted(circles):
-            for circle, cells in zip(
-                batch, prediction_cells(values, self.classes, self.config.class_weights), strict=True
-            ):
+            for circle, cells in zip(batch, prediction_cells(values, classes, weights), strict=True):
                 reason = reason_to_abstain(circle.sequence, self.config.training_range)
                 cells = [None] * len(cells) if reason and not self.force else cells
-                row = [
-                    circle.id,
-                    len(circle.sequence),
-                    *cells,
-                    circle.sample,
-                    format_location(circle.fragments) or None,
-                    reason,
-                ]
+                origin = circle.sample, format_location(circle.fragments) or None
+                note = note_cell(cells, classes, weights).values()
+                row = [circle.id, len(circle.sequence), *cells, *origin, reason, *note]
                 yield circle, dict(zip(columns, row, strict=True))
 
     def sample_calls(self, circles: Iterable[Circle], skipped: SkipLog) -> list[dict[str, Any]]:
@@ -218,15 +213,11 @@ class LoadedModel:
         refuse_external(self.name, self.config.model_type)
         classes = self.classes
         target = None if options.target is None else class_index(classes, options.target, "--target")
-        if options.ids is not None:
-            wanted = set(options.ids)
-            circles = [circle for circle in circles if circle.id in wanted]
-            if absent := wanted - {circle.id for circle in circles}:
-                raise InputError(f"{place}: no usable circle has the id {min(absent)!r}")
+        circles = self.within_range(with_ids(circles, options.ids, place), skipped)
         attributor = Attributor(self.network, self.encoder, self.runtime, self.batch_tokens)
         with self.runtime.progress(" circles") as progress:
-            for circle in self.within_range(circles, skipped):
-                yield attributor.explain(circle, target, options.steps)
+            for explanation in attributor.explanations(circles, target, options.steps):
+                yield explanation
                 progress.update()
 
     def _run(self, network: Any, circles: Iterable[Circle]) -> Results:

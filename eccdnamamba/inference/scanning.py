@@ -12,9 +12,9 @@ from ..io.circle import span
 from ..io.genome import Genome
 from ..io.saved_scores import SavedScores
 from ..io.track_writer import Window
+from ..prediction_eccdnamamba import describe_sequence, reason_to_abstain
 from .checkpoint import checksum, vocabulary_checksum
 from .model import LoadedModel
-from .training_range import describe_sequence, reason_to_abstain
 
 
 @dataclass

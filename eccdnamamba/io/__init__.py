@@ -1,6 +1,7 @@
 """Files in, `Circle` records out; and the outputs. Nothing here imports torch."""
 
-from .circle import Circle, Fragment, reverse_complement
+from ..strands_eccdnamamba import reverse_complement
+from .circle import Circle, Fragment
 from .labels import label_key
 from .options import ReadOptions
 from .output import Output, file_output, folder_output

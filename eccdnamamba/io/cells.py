@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from ..errors import InputError
-from .circle import IUPAC
+from ..strands_eccdnamamba import IUPAC
 from .writers import FORMULA_STARTS
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})

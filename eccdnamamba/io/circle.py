@@ -6,10 +6,6 @@ from typing import NamedTuple
 
 from .assemblies import chromosome_key
 
-IUPAC = "ACGTNRYKMSWBDHV"
-_PAIRED = "TGCANYRMKSWVHDB"
-_COMPLEMENT = str.maketrans(IUPAC + IUPAC.lower() + "Uu", _PAIRED + _PAIRED.lower() + "Aa")
-
 
 class Fragment(NamedTuple):
     """A stretch of the genome, 0-based and half-open."""
@@ -37,10 +33,6 @@ class Circle:
     source_file: str | None = field(default=None, compare=False)
     columns: dict[str, str] = field(default_factory=dict, compare=False)
     footprint: bool = False
-
-
-def reverse_complement(sequence: str) -> str:
-    return sequence.translate(_COMPLEMENT)[::-1]
 
 
 def span(fragments: Iterable[Fragment]) -> int:

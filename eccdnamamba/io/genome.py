@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Self
 
 from ..errors import InputError
+from ..strands_eccdnamamba import reverse_complement
 from .assemblies import REFSEQ_ASSEMBLIES, assembly_of, chromosome_key, named_assembly
-from .circle import Fragment, reverse_complement
+from .circle import Fragment
 from .genome_index import open_indexed
 from .options import StrPath
 from .skips import Problem, Reason

@@ -3,7 +3,7 @@
 import re
 
 from ..errors import InputError
-from .circle import IUPAC
+from ..strands_eccdnamamba import IUPAC
 
 _BASES = b"ACGTN"
 _LETTERS = IUPAC.encode()

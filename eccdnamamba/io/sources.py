@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import InputError
+from ..strands_eccdnamamba import IUPAC
 from .cells import cell_text
-from .circle import IUPAC, Circle
+from .circle import Circle
 from .columns import column_key
 from .conventions import announced
 from .entry import Entry

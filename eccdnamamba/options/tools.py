@@ -62,10 +62,10 @@ class ConvertOptions(Options):
 
 
 class DemoOptions(Options):
-    """Serve a small web app to embed, classify and fill masks."""
+    """Serve a small web app to classify, explain and embed circles."""
 
     model: Any = option(None, "a folder or Hub id", otherwise="the bundled model")
-    classifier: Any = option(None, "a classifier's folder or Hub id")
+    classifier: Any = option(None, "a classifier's folder or Hub id", otherwise="authentic, the bundled one")
     host: str = option("127.0.0.1", "the address to listen on")
     port: int | None = option(
         None,

@@ -87,14 +87,21 @@ def _data(run: dict[str, Any]) -> list[str]:
     return [" ".join([*lines, *shared_warnings(run)])]
 
 
-def _usage(task: str, text: str, config: dict[str, Any]) -> str:
+def _reading(task: str, config: dict[str, Any]) -> str:
+    """How a classifier's pipeline reads a circle."""
     notes = {
-        " The package's `embed` and `predict` also read the other strand, and average the two.": not config["stranded"],
-        " They first rotate each circle to a standard start, as in training.": config["cut"] == "unknown",
-        " `predict` weights the probabilities by `class_weights`, so that no class is neglected.": config[
+        " The pipeline gives the label and probabilities of `eccdnamamba predict`.": True,
+        " It averages a circle's two strands.": not config["stranded"] or config["cut"] == "unknown",
+        " It first rotates each circle to a standard start, as in training.": config["cut"] == "unknown",
+        " It weighs classes by `class_weights`; a `note` marks a label that is not the likeliest.": config[
             "class_weights"
         ],
+        " A circle far outside `training_range` gets a `reason` and no label.": config["training_range"],
     }
+    return "".join(filter(notes.get, notes)) if task == "text-classification" else ""
+
+
+def _usage(task: str, text: str, config: dict[str, Any]) -> str:
     return f"""```python
 from transformers import pipeline
 
@@ -103,8 +110,7 @@ run = pipeline("{task}", model, trust_remote_code=True)
 print(run("{text}")[0])
 ```
 
-`trust_remote_code=True` runs the Python files stored with the model.
-The pipeline reads the strand it is given.{"".join(filter(notes.get, notes))}"""
+`trust_remote_code=True` runs the Python files stored with the model.{_reading(task, config)}"""
 
 
 def _record(run: dict[str, Any], shape: dict[str, Any]) -> list[str]:

@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 from Bio.Seq import Seq
 
-from eccdnamamba.data.rotation import canonical_rotation, least_rotation
+from eccdnamamba.strands_eccdnamamba import canonical_rotation, least_rotation
 
 
 def rotations(sequence):

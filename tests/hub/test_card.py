@@ -20,7 +20,7 @@ def test_the_widget_output_is_what_the_endpoint_handler_gives(folder):
     data = ModelCard.load(folder / "README.md").data
     assert (data.library_name, data.license) == ("transformers", "apache-2.0")
     handler = runpy.run_path(str(folder / "handler.py"))["EndpointHandler"](str(folder))
-    assert handler.task == data.pipeline_tag
+    assert handler.answer.task == data.pipeline_tag
     (example,) = data.widget
     results = handler({"inputs": example["text"], "parameters": {"top_k": len(example["output"])}})
     for result, recorded in zip(results, example["output"], strict=True):

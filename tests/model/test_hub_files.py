@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import ROOT, run_python
 
-PATTERNS = ("*_eccdnamamba.py", "*.json", "*.safetensors", "handler.py", "requirements.txt")
+PATTERNS = ("*_eccdnamamba.py", "*.json", "*.safetensors", "handler.py")
 HUB_FILES = [path.name for pattern in PATTERNS for path in ROOT.glob(pattern)]
 
 

@@ -63,3 +63,19 @@ def test_truncation_left_on_a_tokenizer_cuts_no_circle():
     whole = tokenizer(sequence).input_ids
     tokenizer(sequence, truncation=True, max_length=8)
     assert StrandEncoder(tokenizer, stranded=True)([sequence])[0][0].tolist() == whole
+
+
+def test_a_text_pair_is_refused_in_every_form(tokenizer):
+    for arguments in (("AC", "GT"), (["AC"], ["GT"]), ([("AC", "GT")],), (["AC", ["AC", "GT"]],)):
+        with pytest.raises(ValueError, match="not a text pair"):
+            tokenizer(*arguments)
+    with pytest.raises(ValueError, match="not a text pair"):
+        tokenizer([(["AC"], ["GT"])], is_split_into_words=True)
+    assert tokenizer([["A", "C"]], is_split_into_words=True).tokens() == ["[CLS]", "A", "C"]
+
+
+def test_the_packages_encoder_gives_the_tokenizers_ids(tokenizer):
+    rng = random.Random(0)
+    texts = ["".join(rng.choices("ACGT" * 9 + "NRYKMSWBDHVacgtnu \n", k=length)) for length in (1, 50, 5000)]
+    (rows,) = StrandEncoder(tokenizer, stranded=True)(texts)
+    assert [row.tolist() for row in rows] == tokenizer(texts).input_ids

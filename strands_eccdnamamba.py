@@ -1,9 +1,22 @@
-"""One spelling for a circle, wherever it was cut and whichever strand was read."""
+"""The strands of a circle that a model reads, and one spelling for a circle that was cut anywhere."""
 
 import re
+from collections.abc import Sequence
 from itertools import pairwise
 
-from ..io.circle import reverse_complement
+IUPAC = "ACGTNRYKMSWBDHV"
+_PAIRED = "TGCANYRMKSWVHDB"
+_COMPLEMENT = str.maketrans(IUPAC + IUPAC.lower() + "Uu", _PAIRED + _PAIRED.lower() + "Aa")
+
+
+def reverse_complement(sequence: str) -> str:
+    return sequence.translate(_COMPLEMENT)[::-1]
+
+
+def strands_of(sequences: Sequence[str], stranded: bool, cut: str) -> list[list[str]]:
+    """For each strand that a model reads, the text of each sequence. An unknown cut leaves the strand unknown too."""
+    forward = [*map(canonical_rotation, sequences)] if cut == "unknown" else [*sequences]
+    return [forward] if stranded and cut == "known" else [forward, [*map(reverse_complement, forward)]]
 
 
 def canonical_rotation(sequence: str) -> str:

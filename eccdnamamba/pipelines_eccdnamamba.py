@@ -1,0 +1,1 @@
+../pipelines_eccdnamamba.py
