@@ -1,14 +1,13 @@
 """The numba kernels as differentiable torch functions, with the signatures of those in `scan_eccdnamamba.py`."""
 
-import threading
-from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from .compiler_eccdnamamba import launch
 from .kernels_eccdnamamba import (
     BLOCK,
     convolve_backward,
@@ -17,44 +16,13 @@ from .kernels_eccdnamamba import (
     norm_forward,
     scan_backward,
     scan_forward,
-    start_backward,
-    start_forward,
 )
+from .matmul_eccdnamamba import COLUMNS, ROWS, multiply
 from .packing_eccdnamamba import Tile
+from .simd_eccdnamamba import LANES
 
-try:  # transformers would otherwise make numba a requirement of the Hub files
-    import numba
-except ImportError:  # the caller falls back to plain torch
-    raise
-
-# Without OpenMP or TBB, numba's thread pool aborts the process if two threads launch kernels at once.
-_launching = threading.Lock()
-
-
-@cache
-def _compiled(kernel: Callable, kinds: tuple) -> Callable:
-    """One build of a kernel for all sizes and strides. `kinds` holds (dtype, rank) for arrays, else (value, 0)."""
-    signature = tuple(
-        numba.types.Array(numba.from_dtype(kind), rank, "A") if rank else numba.typeof(kind) for kind, rank in kinds
-    )
-    # The loops hold no array expressions, so only `prange` is parallel.
-    passes = ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion")
-    options = {"nogil": True, "error_model": "numpy"}
-    try:
-        return numba.njit(signature, parallel=dict.fromkeys(passes, False), cache=True, **options)(kernel)
-    except RuntimeError:  # there is nowhere to write the cache
-        return numba.njit(signature, parallel=dict.fromkeys(passes, False), **options)(kernel)
-
-
-def _launch(kernel: Callable, *arguments: Any) -> None:
-    values: list[Any] = [value.detach().numpy() if isinstance(value, Tensor) else value for value in arguments]
-    kinds: tuple = tuple((value.dtype, value.ndim) if hasattr(value, "dtype") else (value, 0) for value in values)
-    threads = torch.get_num_threads()
-    with _launching:
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-        _compiled(kernel, kinds)(*values)
-    if torch.get_num_threads() != threads:  # starting numba's pool resets the OpenMP runtime that torch shares
-        torch.set_num_threads(threads)
+_X86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")  # elsewhere, torch's own products are used
+_FEW_ROWS = 64  # too few to repay rearranging the weights
 
 
 def _rows(x: Tensor) -> Tensor:
@@ -66,13 +34,37 @@ def _blocks(x: Tensor) -> int:
     return -(-len(x) // BLOCK)
 
 
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b`, for any strides. Each row of the result starts at a whole vector."""
+    (height, depth), width = a.shape, b.shape[1]
+    panels = a.new_empty(-(-width // COLUMNS), depth, COLUMNS)
+    out = a.new_empty(-(-height // ROWS) * ROWS, -(-width // LANES) * LANES)
+    launch(multiply, a, b, panels, torch.get_num_threads(), out)
+    return out[:height, :width].detach()
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
+        return _product(x, weight.T)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        return _product(dy, weight) if ctx.needs_input_grad[0] else None, None if x is None else _product(dy.T, x)
+
+
 class _Convolve(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, taps: Tensor, history: Tensor, rows: Tensor, positions: Tensor) -> Tensor:
-        ctx.save_for_backward(x, taps, history, rows, positions)
+    def forward(ctx: Any, x: Tensor, taps: Tensor, history: Tensor, tile: Tile) -> Tensor:
         ctx.lags = tuple(reversed(range(len(taps) - 1)))
+        ctx.closing = tile.closing(ctx.lags[0]) if tile.circular else None
+        history = x.index_select(0, ctx.closing) if tile.circular else history
+        ctx.save_for_backward(x, taps, history, tile.rows, tile.positions)
         y = x.new_empty(x.shape)
-        _launch(convolve_forward, x, taps, ctx.lags, history, rows, positions, y)
+        launch(convolve_forward, x, taps, ctx.lags, history, tile.rows, tile.positions, y)
         return y
 
     @staticmethod
@@ -80,58 +72,43 @@ class _Convolve(torch.autograd.Function):
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         x, taps, history, rows, positions = ctx.saved_tensors
         dx, dtaps, dhistory = x.new_empty(x.shape), x.new_empty(_blocks(x), *taps.shape), x.new_zeros(history.shape)
-        _launch(convolve_backward, x, taps, ctx.lags, history, rows, positions, _rows(dy), dx, dtaps, dhistory)
-        return dx, dtaps.sum(0), dhistory, None, None
+        launch(convolve_backward, x, taps, ctx.lags, history, rows, positions, _rows(dy), dx, dtaps, dhistory)
+        if ctx.closing is None:
+            return dx, dtaps.sum(0), dhistory, None
+        return dx.index_add_(0, ctx.closing, dhistory), dtaps.sum(0), None, None
 
 
 class _Scan(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, return_final: bool, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        x, dt, log_decay, B, C, D, initial, offsets = inputs
-        inputs = x, dt, log_decay.clamp(min=-40.0).exp_(), B, C, D, initial, offsets
+    def forward(ctx: Any, tile: Tile, return_final: bool, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        x, dt, A, B, C, D, initial = inputs
+        inputs = x, dt, (dt * A).clamp_(min=-40.0).exp_(), A, B, C, D, initial, tile.offsets
         ctx.save_for_backward(*inputs)
-        y, final = x.new_empty(x.shape), x.new_empty(len(offsets) - 1 if return_final else 0, *initial.shape[1:])
-        _launch(scan_forward, *inputs, torch.get_num_threads(), y, final)
+        ctx.circular = tile.circular
+        y, final = x.new_empty(x.shape), x.new_empty(len(D) if return_final else 0, *initial.shape[1:])
+        launch(scan_forward, *inputs, tile.circular, torch.get_num_threads(), y, final)
         return y, final
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, dy: Tensor, dfinal: Tensor) -> tuple[Tensor | None, ...]:
-        x, dt, decay, B, _, _, initial, offsets = inputs = ctx.saved_tensors
+        x, dt, decay, A, B, _, _, initial, offsets = inputs = ctx.saved_tensors
         (tokens, heads), state_size = dt.shape, B.shape[1]
         following = decay.roll(-1, 0).index_fill_(0, offsets[1:] - 1, 1.0)
         dx, ddt, dlog_decay, dinitial = (x.new_empty(like.shape) for like in (x, dt, decay, initial))
         dB, dC = x.new_empty(tokens, heads * state_size), x.new_empty(tokens, heads * state_size)
         dD = x.new_empty(len(offsets) - 1, heads)
-        given = torch.get_num_threads(), following, x.new_ones(tokens, 1), _rows(dy), _rows(dfinal)
-        _launch(scan_backward, *inputs, *given, dx, ddt, dlog_decay, dB, dC, dD, dinitial)
+        given = ctx.circular, torch.get_num_threads(), following, x.new_ones(tokens, 1), _rows(dy), _rows(dfinal)
+        launch(scan_backward, *inputs, *given, dx, ddt, dlog_decay, dB, dC, dD, dinitial)
         dB, dC = (grad.view(tokens, heads, state_size).sum(1) for grad in (dB, dC))
-        return None, dx, ddt, dlog_decay, dB, dC, dD.sum(0), dinitial, None
-
-
-class _AddStart(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, y: Tensor, C: Tensor, log_decay: Tensor, initial: Tensor, offsets: Tensor) -> Tensor:
-        inputs = C, log_decay.clamp(min=-40.0).exp_().masked_fill_(log_decay < -40.0, 0.0), initial, offsets
-        ctx.save_for_backward(*inputs)
-        out = y.clone() if any(ctx.needs_input_grad) else y
-        _launch(start_forward, out, *inputs, torch.get_num_threads())
-        return out
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        C, decay, initial, _ = inputs = ctx.saved_tensors
-        gradients = C.new_zeros(C.shape), C.new_zeros(decay.shape), C.new_empty(initial.shape)
-        _launch(start_backward, *inputs, torch.get_num_threads(), _rows(dy), *gradients)
-        return dy, *gradients, None
+        return None, None, dx, ddt.addcmul_(dlog_decay, A), (dlog_decay * dt).sum(0), dB, dC, dD.sum(0), dinitial
 
 
 class _Norm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, gate: Tensor, weight: Tensor, eps: float) -> Tensor:
         y, scale = x.new_empty(x.shape), x.new_empty(len(x))
-        _launch(norm_forward, x, gate, weight, eps, y, scale)
+        launch(norm_forward, x, gate, weight, eps, y, scale)
         ctx.save_for_backward(x, gate, weight, scale)
         return y
 
@@ -140,7 +117,7 @@ class _Norm(torch.autograd.Function):
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         x, gate, weight, scale = ctx.saved_tensors
         dx, dgate, dweight = x.new_empty(x.shape), x.new_empty(gate.shape), x.new_zeros(_blocks(x), x.shape[1])
-        _launch(norm_backward, x, gate, weight, scale, _rows(dy), dx, dgate, dweight)
+        launch(norm_backward, x, gate, weight, scale, _rows(dy), dx, dgate, dweight)
         return dx, dgate, dweight.sum(0, keepdim=True), None
 
 
@@ -148,32 +125,31 @@ def _absent(*shape: int) -> Tensor:
     return torch.empty(0, *shape, dtype=torch.float32, device="cpu")
 
 
+def fused_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    in_float32 = x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if not (_X86 and in_float32 and x.numel() >= _FEW_ROWS * x.shape[-1] and x.shape[-1] == weight.shape[1]):
+        return F.linear(x, weight, bias)
+    y = _Linear.apply(x.flatten(0, -2), weight)
+    return (y if bias is None else y.add_(bias)).unflatten(0, x.shape[:-1])
+
+
 def fused_convolve(x: Tensor, weight: Tensor, bias: Tensor, tile: Tile, history: Tensor | None = None) -> Tensor:
     taps = torch.cat([weight.T, bias[None]])
-    before = _absent(x.shape[1]) if history is None else _rows(history.flatten(0, 1))
-    return _Convolve.apply(_rows(x), _rows(taps), before, *tile.places).to(x.dtype)
+    before = _absent(x.shape[1]) if history is None else _rows(history)
+    return _Convolve.apply(_rows(x), _rows(taps), before, tile).to(x.dtype)
 
 
 def fused_scan(
-    x: Tensor,
-    dt: Tensor,
-    A: Tensor,
-    B: Tensor,
-    C: Tensor,
-    D: Tensor,
-    tile: Tile,
-    initial: Tensor | None = None,
-    return_final: bool = False,
-) -> tuple[Tensor, Tensor | None]:
-    start = _absent(x.shape[1], B.shape[1], x.shape[2]) if initial is None else initial.mT
-    inputs = (x.flatten(1), dt, dt * A, B, C, D, start)
-    y, final = _Scan.apply(return_final, *map(_rows, inputs), tile.offsets)
+    x: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, tile: Tile,
+    initial: Tensor | None = None, return_final: bool = False,
+) -> tuple[Tensor, Tensor | None]:  # fmt: skip
+    start = _absent(B.shape[1], x.shape[2]) if initial is None else initial.mT
+    y, final = _Scan.apply(tile, return_final, *map(_rows, (x.flatten(1), dt, A, B, C, D, start)))
     return y.view(x.shape).to(x.dtype), final.mT if return_final else None
 
 
-def fused_add_start(y: Tensor, C: Tensor, log_decay: Tensor, initial: Tensor, tile: Tile) -> Tensor:
-    inputs = y.flatten(1), C, log_decay, initial.mT
-    return _AddStart.apply(*map(_rows, inputs), tile.offsets).view(y.shape).to(y.dtype)
+def fused_ring(x: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, tile: Tile) -> Tensor:
+    return fused_scan(x, dt, A, B, C, D, tile)[0]  # the kernel finds the periodic state of a circular tile's rows
 
 
 def fused_norm(x: Tensor, weight: Tensor, eps: float, gate: Tensor | None = None) -> Tensor:

@@ -1,25 +1,23 @@
-"""numba kernels for the convolution, the scan, its starting state and the norm, forward and backward.
+"""numba kernels for the convolution, the scan and the norm, forward and backward.
 
 Arrays are float32 with contiguous rows, and widths are multiples of `LANES`. An array with no rows stands for an
 absent one. Each sum has a fixed order, so results do not depend on the number of threads. The public functions are
-only the parallel loops; `fused_eccdnamamba.py` compiles them on first use.
+only the parallel loops; `compiler_eccdnamamba.py` compiles them on first use.
 """
 
 import numpy as np
 
-from .simd_eccdnamamba import LANES, Vector, item, load, prefetch, sigmoid, splat, store, total
+from .simd_eccdnamamba import LANES, Vector, inlined, inner, item, load, prefetch, sigmoid, splat, store, total
 
 try:  # transformers would otherwise make numba a requirement of the Hub files
-    from numba import njit, prange
+    from numba import prange
 except ImportError:  # the caller falls back to plain torch
     raise
 
 Array = np.ndarray
 _LINE = 16  # floats in a cache line
+_FORGOTTEN = 2e-9  # a decay that leaves less of a state than float32 can show
 BLOCK = 64  # tokens in a unit of work, and between the scan's saved states
-
-inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-inlined = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, _nrt=False)
 
 
 @inlined
@@ -141,7 +139,7 @@ def _existing(values: tuple, left: int, filler: int) -> tuple:
 
 
 @inlined
-def _expect(array: Array, tokens: tuple, step: int) -> None:
+def _prefetch_next(array: Array, tokens: tuple, step: int) -> None:
     """Fetch the next four tokens' rows, which lie too far apart for the processor to foresee."""
     for j in range(0, array.shape[1], _LINE):
         for t in tokens:
@@ -178,7 +176,8 @@ def _write(S: Array, kept: float, weights: tuple, keys: Array, values: Array, to
 
 
 # The scan. Each task is one head of one row, and the tasks are cut into `parts` runs, one for each thread.
-# x, y: (T, H * P). dt, decay: (T, H). States: (R, H, N, P), the transpose of torch's, as the forward pass uses them.
+# x, y: (T, H * P). dt, decay: (T, H). States: (H, N, P), the transpose of torch's, as the forward pass uses them.
+# If the rows are `circular`, each starts from its periodic state.
 
 
 @inlined
@@ -220,10 +219,10 @@ def _recur(
         weights = w0, w1, w2, _ = a13 * g0, a23 * g1, a3 * g2, g3
         m10, m20, m21, m30, m31, m32 = _matches(queries, keys, tokens)
         m10, m20, m21, m30, m31, m32 = m10 * a1 * g0, m20 * a12 * g0, m21 * a2 * g1, m30 * w0, m31 * w1, m32 * w2
-        _expect(keys, tokens, step)
-        _expect(values, tokens, step)
-        _expect(queries, tokens, step)
-        _expect(out, tokens, step)
+        _prefetch_next(keys, tokens, step)
+        _prefetch_next(values, tokens, step)
+        _prefetch_next(queries, tokens, step)
+        _prefetch_next(out, tokens, step)
         _read(S, queries, tokens, reads)
         for j in range(0, S.shape[1], LANES):
             (y0, y1, y2, y3), (v0, v1, v2, _) = _loads(reads, (0, 1, 2, 3), j), _loads(values, tokens, j)
@@ -240,18 +239,43 @@ def _recur(
 
 
 @inner
-def _state(states: Array, row: int, head: int, transposed: bool) -> Array:
-    """A working copy of one state: (N, P), or (P, N) if `transposed`."""
-    N, P = states.shape[2:]
-    S = _buffer(P, N) if transposed else _buffer(N, P)
-    if len(states) and transposed:
-        source = states[row, head]
-        for p in range(P):
-            for n in range(N):
-                S[p, n] = item(source, n, p)
-    elif len(states):
-        _copy(S, states[row, head])
-    return S
+def _lap(S: Array, decay: Array, gain: Array, keys: Array, values: Array, first: int, last: int, share: float) -> None:
+    """Adds `gain[t] keys[t] values[t]ᵀ / share` to S for t from `first` to `last`, decayed by the tokens before it.
+
+    From a ring's last token to its first, this is its periodic state. The other way, it is that state's gradient.
+    """
+    step = 1 if last >= first else -1
+    count, kept, scale = (last - first) * step + 1, np.float32(1), np.float32(1 / share)
+    for done in range(0, count, 4):
+        tokens = _four(first + done * step, count - done, step)
+        (a0, a1, a2, a3), (g0, g1, g2, g3) = (
+            _items(decay, tokens, 0),
+            _existing(_items(gain, tokens, 0), count - done, 0),
+        )
+        k1, k2, k3 = _both(kept, a0), _both(kept, _both(a0, a1)), _both(_both(kept, a0), _both(a1, a2))
+        _prefetch_next(values, tokens, step)
+        _write(S, 1, (scale * kept * g0, scale * k1 * g1, scale * k2 * g2, scale * k3 * g3), keys, values, tokens)
+        kept = k3 * a3
+        if kept < _FORGOTTEN:
+            break
+
+
+@inner
+def _forgotten_share(dt: Array, A: float, start: int, end: int) -> float:
+    """`1 - ` the decay over a lap."""
+    steps = 0.0
+    for t in range(start, end):
+        steps += item(dt, t, 0)
+    return max(-np.expm1(steps * A), 1e-20)
+
+
+@inner
+def _transposed(S: Array) -> Array:
+    turned = _buffer(S.shape[1], S.shape[0])
+    for i in range(S.shape[1]):
+        for j in range(S.shape[0]):
+            turned[i, j] = item(S, j, i)
+    return turned
 
 
 @inner
@@ -270,8 +294,8 @@ def _first_task(offsets: Array, heads: int, part: int, parts: int) -> int:
 
 
 def scan_forward(
-    x: Array, dt: Array, decay: Array, B: Array, C: Array, D: Array, initial: Array, offsets: Array,
-    parts: int, y: Array, final: Array,
+    x: Array, dt: Array, decay: Array, A: Array, B: Array, C: Array, D: Array, initial: Array, offsets: Array,
+    circular: bool, parts: int, y: Array, final: Array,
 ) -> None:  # fmt: skip
     H = len(D)
     for part in prange(parts):
@@ -279,26 +303,31 @@ def scan_forward(
         for task in range(_first_task(offsets, H, share, parts), _first_task(offsets, H, share + 1, parts)):
             row, h = divmod(task, H)
             start, end = offsets[row], offsets[row + 1]
-            xs, ys, S = _head(x, h, H), _head(y, h, H), _state(initial, row, h, False)
+            xs, ys, S = _head(x, h, H), _head(y, h, H), _buffer(B.shape[1], x.shape[1] // H)
+            decays, steps = _head(decay, h, H), _head(dt, h, H)
+            if circular:
+                _lap(S, decays, steps, B, xs, end - 1, start, _forgotten_share(steps, A[h], start, end))
+            elif row == 0 and len(initial):
+                _copy(S, initial[h])
             for low in range(start, end, BLOCK):
                 high = min(low + BLOCK, end)
-                _recur(S, _head(decay, h, H), _head(dt, h, H), B, xs, C, ys, low, high - 1)
+                _recur(S, decays, steps, B, xs, C, ys, low, high - 1)
                 for t in range(low, high):
                     direct = D[h] + item(dt, t, h) * _dot(B, C, t)
                     for j in range(0, xs.shape[1], LANES):
                         _add(ys, t, j, direct * load(xs, t, j))
-            if len(final):
-                _copy(final[row, h], S)
+            if end == len(x) and len(final):
+                _copy(final[h], S)
 
 
 def scan_backward(
-    x: Array, dt: Array, decay: Array, B: Array, C: Array, D: Array, initial: Array, offsets: Array,
-    parts: int, following: Array, ones: Array, dy: Array, dfinal: Array,
+    x: Array, dt: Array, decay: Array, A: Array, B: Array, C: Array, D: Array, initial: Array, offsets: Array,
+    circular: bool, parts: int, following: Array, ones: Array, dy: Array, dfinal: Array,
     dx: Array, ddt: Array, dlog_decay: Array, dB: Array, dC: Array, dD: Array, dinitial: Array,
 ) -> None:  # fmt: skip
     """`following[t]` is `decay[t + 1]`, and 1 at a row's end. dB, dC: (T, H * N) and dD: (R, H), still to be summed."""
     H = len(D)
-    N, P = initial.shape[2:]
+    N, P = initial.shape[1:]
     for part in prange(parts):
         share = np.intp(part)
         for task in range(_first_task(offsets, H, share, parts), _first_task(offsets, H, share + 1, parts)):
@@ -306,17 +335,24 @@ def scan_backward(
             start, end = offsets[row], offsets[row + 1]
             xs, dys, dxs, dBs, dCs = _head(x, h, H), _head(dy, h, H), _head(dx, h, H), _head(dB, h, H), _head(dC, h, H)
             after, blocks = _head(following, h, H), (end - start + BLOCK - 1) // BLOCK
+            decays, steps = _head(decay, h, H), _head(dt, h, H)
 
             # 1. The states again, read with dy, give dC. Keep the one at the end of each block.
-            S, saved = _state(initial, row, h, True), _buffer(blocks * P, N)
+            S = _transposed(initial[h]) if row == 0 and len(initial) else _buffer(P, N)
+            GT, saved = _buffer(N, P), _buffer(blocks * P, N)
+            if circular:
+                forgotten = _forgotten_share(steps, A[h], start, end)
+                _lap(S, decays, steps, xs, B, end - 1, start, forgotten)
+                _lap(GT, decays, decays, C, dys, start, end - 1, forgotten)
+            elif end == len(x) and len(dfinal):
+                _copy(GT, dfinal[h])
             for block in range(blocks):
                 low = start + block * BLOCK
-                _recur(S, _head(decay, h, H), _head(dt, h, H), xs, B, dys, dCs, low, min(low + BLOCK, end) - 1)
+                _recur(S, decays, steps, xs, B, dys, dCs, low, min(low + BLOCK, end) - 1)
                 _copy(saved[block * P : (block + 1) * P], S)
 
             # 2. The states' gradient G runs backwards. Read with x it gives dB; transposed and read with B, dx.
-            G, GT = _state(dfinal, row, h, True), _state(dfinal, row, h, False)
-            dskip = 0.0
+            G, dskip = _transposed(GT), 0.0
             for block in range(blocks - 1, -1, -1):
                 low = start + block * BLOCK
                 high = min(low + BLOCK, end)
@@ -337,61 +373,10 @@ def scan_backward(
                         store(dBs, t, j, step * (load(dBs, t, j) + xdy * load(C, t, j)))
                         _add(dCs, t, j, step * xdy * load(B, t, j))
             dD[row, h] = dskip
-            if len(dinitial):
+            if row == 0 and len(dinitial):
                 for n in range(N):
                     for j in range(0, P, LANES):
-                        store(dinitial[row, h], n, j, item(decay, start, h) * load(GT, n, j))
-
-
-# What each row's starting state adds to a scan's output. y: (T, H * P). decay: (T, H), since the row's start, so it
-# never grows along a row; from where it is 0 there is no work.
-
-
-def start_forward(y: Array, C: Array, decay: Array, initial: Array, offsets: Array, parts: int) -> None:
-    """Adds to `y` in place."""
-    H, _, P = initial.shape[1:]
-    for part in prange(parts):
-        share, reads = np.intp(part), _buffer(4, P)
-        for task in range(_first_task(offsets, H, share, parts), _first_task(offsets, H, share + 1, parts)):
-            row, h = divmod(task, H)
-            S, ys, end = initial[row, h], _head(y, h, H), offsets[row + 1]
-            for first in range(offsets[row], end, 4):
-                if not item(decay, first, h):
-                    break
-                tokens = _four(first, end - first, 1)
-                _expect(ys, tokens, 1)
-                _read(S, C, tokens, reads)
-                for t in range(first, tokens[3] + 1):
-                    for j in range(0, P, LANES):
-                        _add(ys, t, j, item(decay, t, h) * load(reads, t - first, j))
-
-
-def start_backward(
-    C: Array, decay: Array, initial: Array, offsets: Array, parts: int, dy: Array,
-    dC: Array, dlog_decay: Array, dinitial: Array,
-) -> None:  # fmt: skip
-    """dC and dlog_decay start as zeros. A row's heads share dC, so here a task is a whole row."""
-    H, N, P = initial.shape[1:]
-    for part in prange(parts):
-        share, reads = np.intp(part), _buffer(4, N)
-        for row in range(_first_task(offsets, 1, share, parts), _first_task(offsets, 1, share + 1, parts)):
-            for h in range(H):
-                S, G, dys, end = _state(initial, row, h, True), _buffer(N, P), _head(dy, h, H), offsets[row + 1]
-                for first in range(offsets[row], end, 4):
-                    if not item(decay, first, h):
-                        break
-                    tokens = _four(first, end - first, 1)
-                    _expect(dys, tokens, 1)
-                    _read(S, dys, tokens, reads)
-                    for t in range(first, tokens[3] + 1):
-                        products = splat(0)
-                        for j in range(0, N, LANES):
-                            dquery = item(decay, t, h) * load(reads, t - first, j)
-                            _add(dC, t, j, dquery)
-                            products += dquery * load(C, t, j)
-                        dlog_decay[t, h] = total(products)
-                    _write(G, 1, _existing(_items(decay, tokens, h), end - first, 0), C, dys, tokens)
-                _copy(dinitial[row, h], G)
+                        store(dinitial[h], n, j, item(decay, start, h) * load(GT, n, j))
 
 
 # RMSNorm of `x * silu(gate)`, or of `x`. Each task is a block of tokens. weight: (1, width). scale: (T,), 1 / RMS.

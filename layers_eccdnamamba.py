@@ -1,51 +1,31 @@
 """One Mamba-2 stack, working tile by tile. Parameters have the names and layout of transformers' Mamba2."""
 
 from collections.abc import Iterator
-from itertools import chain
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from transformers.modeling_layers import GradientCheckpointingLayer
 
+from .backends_eccdnamamba import Backend, device_backend
 from .configuration_eccdnamamba import BiMambaConfig
-from .packing_eccdnamamba import Tile, runs
-from .scan_eccdnamamba import Backend, at_least_float32, periodic_state, running_sums
+from .packing_eccdnamamba import Tile
+from .scan_eccdnamamba import at_least_float32, forgotten_share
 
-_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
-_ROW_STEP = 64
 _FORGOTTEN = -20.0  # the log of a decay that leaves less of a state than float32 can show
-_WAITING_TOKENS = 2**16
 
-
-def _filling(x: Tensor) -> int | None:
-    """The rows to add to `x` for oneDNN, or None where oneDNN is not used."""
-    used = _ONEDNN and x.is_cpu and len(x) >= 2 * _ROW_STEP and x.dtype != torch.float64
-    return -len(x) % _ROW_STEP if used else None
-
-
-def _fill(x: Tensor, rows: int) -> Tensor:
-    return torch.cat([x, x.new_zeros(rows, x.shape[1])]) if rows else x
+# A tile's output, with what the next tile of a long row starts from: the convolution's history, and the scan's state.
+Carried = tuple[Tensor, Tensor | None, Tensor | None]
 
 
 class Projection(nn.Linear):
-    """A linear layer that, for many rows on a CPU with AVX-512, runs as a 1x1 convolution.
-
-    torch gives that to oneDNN, which is twice as fast as its default BLAS on such AMD processors. With only AVX2 it is
-    no faster, and its weight gradient is 3 to 20 times slower. oneDNN builds and keeps code for each shape that it
-    meets, so the rows are filled up to one of a few counts.
-    """
+    """A linear layer that runs on the device's back end."""
 
     def forward(self, x: Tensor) -> Tensor:
-        rows = x.reshape(-1, self.in_features)
-        filling = _filling(rows)
-        if filling is None:
-            return super().forward(x)
-        # Channels last, so nothing is copied; on one thread torch uses oneDNN only from a batch of 16.
-        images = _fill(rows, filling).reshape(16, -1, 1, self.in_features).permute(0, 3, 1, 2)
-        y = F.conv2d(images, self.weight[:, :, None, None], self.bias).permute(0, 2, 3, 1).flatten(0, 2)
-        return (y[: len(rows)] if filling else y).unflatten(0, x.shape[:-1])
+        return device_backend(x.device, x.dtype).linear(x, self.weight, self.bias)
 
 
 class ResidualProjection(Projection):
@@ -62,28 +42,8 @@ class RMSNorm(nn.Module):
         return backend.norm(x, self.weight, self.eps, gate)
 
 
-class Scanned(NamedTuple):
-    """A mixer's work on a tile, up to the gate `z`."""
-
-    y: Tensor
-    z: Tensor
-    C: Tensor
-    dt: Tensor
-    history: Tensor | None
-    state: Tensor | None
-
-
-class _Leg(NamedTuple):
-    """One tile of a lap, with the log of the decay from each row's start: to each token, and to the row's last."""
-
-    place: int
-    scanned: Scanned
-    since_start: Tensor
-    decayed: Tensor
-
-
 class Mixer(nn.Module):
-    """The Mamba-2 mixer, with one group. `history` and `state` carry a long row from one tile to the next."""
+    """The Mamba-2 mixer, with one group."""
 
     def __init__(self, config: BiMambaConfig) -> None:
         super().__init__()
@@ -99,37 +59,29 @@ class Mixer(nn.Module):
         self.norm = RMSNorm(inner, config.layer_norm_epsilon)
         self.out_proj = ResidualProjection(inner, config.hidden_size, bias=False)
 
-    def forward(
-        self, hidden: Tensor, tile: Tile, backend: Backend, history: Tensor | None = None, state: Tensor | None = None
-    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        scanned = self.scan(hidden, tile, backend, history, state, ring=False)
-        return self.output(scanned.y, scanned.z, backend), scanned.history, scanned.state
-
     @property
     def A(self) -> Tensor:
         return -at_least_float32(self.A_log).exp()
 
-    def scan(
-        self, hidden: Tensor, tile: Tile, backend: Backend, history: Tensor | None, state: Tensor | None, ring: bool
-    ) -> Scanned:
-        """In a `ring`, rows with no `history` are whole, and each is preceded by its own end."""
+    def forward(
+        self, hidden: Tensor, tile: Tile, backend: Backend, history: Tensor | None = None, state: Tensor | None = None
+    ) -> Carried:
         z, xBC, dt = self.in_proj(hidden).split(self.projected_sizes, dim=1)
-        if ring and history is None and self.gap:
-            history = xBC.index_select(0, tile.closing(self.gap)).unflatten(0, (-1, self.gap))
         convolved = backend.convolve(xBC, self.conv1d.weight.squeeze(1), self.conv1d.bias, tile, history)
         x, B, C = convolved.split(self.convolved_sizes, dim=1)
-        dt = F.softplus(at_least_float32(dt) + self.dt_bias)
-        final = ring or tile.continues
-        y, state = backend.scan(x.unflatten(1, (len(self.D), -1)), dt, self.A, B, C, self.D, tile, state, final)
-        return Scanned(y, z, C, dt, self._next_history(xBC, history) if tile.continues else None, state)
+        x, dt = x.unflatten(1, (len(self.D), -1)), F.softplus(at_least_float32(dt) + self.dt_bias)
+        if tile.circular:
+            y = backend.ring(x, dt, self.A, B, C, self.D, tile)
+        else:
+            y, state = backend.scan(x, dt, self.A, B, C, self.D, tile, state, tile.continues)
+        output = self.out_proj(self.norm(y.flatten(1), backend, gate=z))
+        return output, _last([history, xBC], self.gap) if tile.continues else None, state
 
-    def output(self, y: Tensor, z: Tensor, backend: Backend) -> Tensor:
-        return self.out_proj(self.norm(y.flatten(1), backend, gate=z))
 
-    def _next_history(self, xBC: Tensor, history: Tensor | None) -> Tensor:
-        if len(xBC) < self.gap:
-            xBC = torch.cat([xBC.new_zeros(self.gap, xBC.shape[1]) if history is None else history[0], xBC])
-        return xBC[None, len(xBC) - self.gap :].clone()
+def _last(pieces: list[Tensor | None], count: int) -> Tensor:
+    """The last rows of the pieces together, after zeros if they have too few."""
+    ends = torch.cat([piece[max(0, len(piece) - count) :] for piece in pieces if piece is not None])
+    return F.pad(ends, (0, 0, count - len(ends), 0))
 
 
 class GatedMLP(nn.Module):
@@ -155,67 +107,49 @@ class Block(GradientCheckpointingLayer):
             self.norm2 = RMSNorm(config.hidden_size, config.layer_norm_epsilon)
             self.mlp = GatedMLP(config)
 
-    def forward(self, *inputs: Any, ring: bool = False) -> tuple[Any, ...]:
-        return self._ring(*inputs) if ring else self._line(*inputs)
-
-    def _line(
-        self, hidden: Tensor, tile: Tile, backend: Backend, history: Tensor | None, state: Tensor | None
-    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    def forward(
+        self, hidden: Tensor, tile: Tile, backend: Backend, history: Tensor | None = None, state: Tensor | None = None
+    ) -> Carried:
         mixed, history, state = self.mixer(self.norm(hidden, backend), tile, backend, history, state)
-        return self._finish(hidden, mixed, backend), history, state
-
-    def _ring(self, tiles: list[Tile], backend: Backend, *pieces: Tensor) -> tuple[Tensor, ...]:
-        """Whole rows as circles, in one lap.
-
-        The scan is linear in its starting state. So it runs from zero, which gives the periodic state, and that state's
-        effect is added afterwards. Only the tiles that it still reaches wait for it. A head may remember for megabases,
-        so in inference the tiles past `_WAITING_TOKENS` are scanned again, and a long row's output is written over its
-        `pieces`. Anything new that outlived a tile, however small, would fragment the heap.
-        """
-        mixer, outputs = self.mixer, list(pieces)
-        inferring = not (torch.is_grad_enabled() or self.training)  # a reentrant checkpoint trains without gradients
-
-        def lap(places: range, history: Tensor | None, state: Tensor | None, decayed: Tensor | int) -> Iterator[_Leg]:
-            for place in places:
-                tile = tiles[place]
-                scanned = mixer.scan(self.norm(pieces[place], backend), tile, backend, history, state, ring=True)
-                since_start = running_sums(scanned.dt * mixer.A, tile) + decayed
-                history, state, decayed = scanned.history, scanned.state, since_start[tile.offsets[1:] - 1]
-                yield _Leg(place, scanned, since_start, decayed)
-
-        def finish(leg: _Leg, y: Tensor) -> None:
-            piece = pieces[leg.place]
-            output = self._finish(piece, mixer.output(y, leg.scanned.z, backend), backend)
-            overwrite = inferring and len(pieces) > 1 and piece.dtype == output.dtype
-            outputs[leg.place] = piece.copy_(output) if overwrite else output
-
-        closing = self._closing(backend, pieces) if len(pieces) > 1 and mixer.gap else None
-        kept: list[_Leg] = []
-        reached = 1  # how many tiles the starting state is known to reach
-        for leg in lap(range(len(tiles)), closing, None, 0):
-            if leg.place >= reached:
-                finish(leg, leg.scanned.y)
-                continue
-            if torch.is_grad_enabled() or leg.place * len(pieces[0]) <= _WAITING_TOKENS:
-                kept.append(leg)
-            if tiles[leg.place].continues and leg.decayed.max() > _FORGOTTEN:
-                reached += 1
-        assert leg.scanned.state is not None
-        start, last = periodic_state(leg.scanned.state, leg.decayed), kept[-1]
-        for leg in chain(kept, lap(range(len(kept), reached), last.scanned.history, last.scanned.state, last.decayed)):
-            finish(leg, backend.add_start(leg.scanned.y, leg.scanned.C, leg.since_start, start, tiles[leg.place]))
-        return tuple(outputs)
-
-    def _closing(self, backend: Backend, pieces: tuple[Tensor, ...]) -> Tensor:
-        """The convolution's history at the start of a row of several tiles: the row's own end."""
-        gap = self.mixer.gap
-        ends = torch.cat([piece[-gap:] for piece in pieces[-gap:]])
-        ends = ends.index_select(0, Tile([len(ends)], ends.device).closing(gap))
-        return self.mixer.in_proj(self.norm(ends, backend)).split(self.mixer.projected_sizes, dim=1)[1][None]
-
-    def _finish(self, hidden: Tensor, mixed: Tensor, backend: Backend) -> Tensor:
         hidden = at_least_float32(hidden) + mixed
-        return hidden if self.mlp is None else hidden + self.mlp(self.norm2(hidden, backend))
+        if self.mlp is not None:
+            hidden = hidden + self.mlp(self.norm2(hidden, backend))
+        return hidden, history, state
+
+
+def _periodic_start(block: Any, pieces: list[Tensor], tiles: list[Tile], backend: Backend) -> tuple[Tensor, Tensor]:
+    """The history and state in which a ring of several tiles ends, and so starts.
+
+    This works back from the end. Most heads soon forget, so a CPU projects and scans only those that still remember.
+    """
+    mixer, (inner, N, _) = block.mixer, block.mixer.convolved_sizes
+    identity = torch.eye(mixer.in_proj.in_features, dtype=block.norm.weight.dtype, device=pieces[0].device)
+    _, xBC_weight, dt_weight = mixer.in_proj(identity).T.split(mixer.projected_sizes)  # with any adapter's part
+    heads, channels = (torch.arange(len(weight), device=identity.device) for weight in (dt_weight, xBC_weight))
+
+    def before(index: int) -> Tensor:
+        return _last([pieces[(index + back) % len(pieces)] for back in range(-mixer.gap - 1, 0)], mixer.gap)
+
+    def lap(earlier: Tensor, piece: Tensor, tile: Tile, heads: Tensor) -> tuple[Any, Tensor]:
+        """What a tile adds to the heads' states, and the log of their decay over it."""
+        used = torch.cat([channels[:inner].view(len(mixer.D), -1)[heads].flatten(), channels[inner : inner + N]])
+        hidden, weight = block.norm(torch.cat([earlier, piece]), backend), [xBC_weight[used], dt_weight[heads]]
+        xB, dt = backend.linear(hidden, torch.cat(weight)).split([len(used), len(heads)], dim=1)
+        taps = mixer.conv1d.weight[used, 0], mixer.conv1d.bias[used]
+        x, B = backend.convolve(xB[mixer.gap :], *taps, tile, xB[: mixer.gap]).split([len(used) - N, N], dim=1)
+        dt, A = F.softplus(at_least_float32(dt[mixer.gap :]) + mixer.dt_bias[heads]), mixer.A[heads]
+        return backend.scan(x.unflatten(1, (len(heads), -1)), dt, A, B, B, A, tile, None, True)[1], dt.sum(0) * A
+
+    run = partial(checkpoint, lap, use_reentrant=False) if torch.is_grad_enabled() else lap
+    log_decay = torch.zeros_like(mixer.A)
+    state = log_decay.new_zeros(len(heads), inner // len(heads), N)
+    for index in reversed(range(len(tiles))):
+        if heads.is_cpu and not len(heads := heads[log_decay[heads] > _FORGOTTEN]):
+            break
+        added, decayed = run(before(index), pieces[index], tiles[index], heads)
+        state = state.index_add(0, heads, added * log_decay[heads, None, None].exp())
+        log_decay = log_decay.index_add(0, heads, decayed)
+    return F.linear(block.norm(before(0), backend), xBC_weight), state / forgotten_share(log_decay)[:, None, None]
 
 
 class Stack(nn.Module):
@@ -227,32 +161,18 @@ class Stack(nn.Module):
         self.norm_f = RMSNorm(config.hidden_size, config.layer_norm_epsilon)
 
     def forward(
-        self, pieces: list[Tensor], tiles: list[Tile], backend: Backend, ring: bool, keep_layers: bool = False
+        self, inputs: Iterator[Tensor], runs: list[list[Tile]], backend: Backend, ring: bool, keep_layers: bool = False
     ) -> list[list[Tensor]]:
-        """Replace each of `pieces` by its output, in the list itself, so that a long row is held only once.
-
-        With `keep_layers`, returns the pieces as they were after each block.
-        """
-        sizes, tiles = [len(piece) for piece in pieces], list(tiles)
-        for run in runs(tiles):
-            # Fill each tile once, not in each projection. Tokens after a line's end change nothing before it; in a ring
-            # they would, so there they are a row of their own, which a long row's tile cannot hold.
-            last = run.stop - 1
-            if (filling := _filling(pieces[last])) and not (ring and last > run.start):
-                *others, length = tiles[last].lengths
-                lengths = [*others, length, filling] if ring else [*others, length + filling]
-                pieces[last], tiles[last] = _fill(pieces[last], filling), Tile(lengths, tiles[last].device)
-        kept = []
-        for layer in self.layers:
-            if ring:
-                for run in runs(tiles):
-                    pieces[run] = layer(tiles[run], backend, *pieces[run], ring=True)
-            else:
-                history = state = None
+        """The final states, tile by tile. With `keep_layers`, those after each block but the last come first."""
+        outputs: list[list[Tensor]] = [[] for _ in self.layers]
+        for tiles in runs:
+            pieces = [next(inputs) for _ in tiles]
+            for layer, kept in zip(self.layers, outputs, strict=True):
+                history, state = _periodic_start(layer, pieces, tiles, backend) if ring and tiles[1:] else (None, None)
                 for index, tile in enumerate(tiles):
                     pieces[index], history, state = layer(pieces[index], tile, backend, history, state)
-            if keep_layers:
-                kept.append([piece[:size].clone() for piece, size in zip(pieces, sizes, strict=True)])
-        for index, size in enumerate(sizes):
-            pieces[index] = self.norm_f(pieces[index][:size], backend)
-        return kept
+                if keep_layers and kept is not outputs[-1]:
+                    kept += pieces
+            while pieces:
+                outputs[-1].append(self.norm_f(pieces.pop(0), backend))
+        return outputs if keep_layers else outputs[-1:]

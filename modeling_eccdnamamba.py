@@ -1,22 +1,26 @@
-"""BiMamba: a bidirectional Mamba-2 encoder for circular DNA, with heads for masked tokens and for classification."""
+"""BiMamba: a bidirectional Mamba-2 encoder for circular DNA, with heads for masked tokens, sequences and tokens."""
 
 import math
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers import initialization as init
-from transformers.modeling_outputs import BaseModelOutputWithPooling, MaskedLMOutput, SequenceClassifierOutput
+from transformers.modeling_outputs import (
+    BaseModelOutputWithPooling,
+    MaskedLMOutput,
+    SequenceClassifierOutput,
+    TokenClassifierOutput,
+)
 from transformers.utils import can_return_tuple
 
+from .backends_eccdnamamba import choose_backend, tile_sizes
 from .configuration_eccdnamamba import BiMambaConfig
 from .layers_eccdnamamba import Mixer, Projection, ResidualProjection, RMSNorm, Stack
-from .packing_eccdnamamba import Packing
-from .scan_eccdnamamba import at_least_float32, choose_backend, tile_tokens
-
-# Above this, inference embeds tile by tile, which saves a third of the memory of a megabase circle.
-_MANY_TOKENS = 2**18
+from .packing_eccdnamamba import Direction, Packing, is_exporting
+from .scan_eccdnamamba import at_least_float32
 
 
 class BiMambaPreTrainedModel(PreTrainedModel):
@@ -91,51 +95,42 @@ class BiMambaModel(BiMambaPreTrainedModel):
             position_ids: For sequences laid end to end in a row: each 0 starts one. Other values are not used.
             output_hidden_states: Also return the embeddings, the mean of the two directions after each block but the
                 last, and the fused states.
-            pooled_only: Return no `last_hidden_state`, which saves memory, and half the work of `cls` pooling on a
-                line.
+            pooled_only: Return no `last_hidden_state`, which saves memory. The directions are then pooled before
+                they are fused, where that gives the same result.
 
         Returns:
             `last_hidden_state`, (batch, length, width), zero at pads; `pooler_output`, (sequences, width).
         """
         config = self.config
         keep_layers = config.output_hidden_states if output_hidden_states is None else output_hidden_states
-        mask = self._mask(input_ids, inputs_embeds, attention_mask)
+        pool_first = pooled_only and not keep_layers and (config.pooling == "cls" or config.fusion == "linear")
+        mask = self._mask(input_ids, inputs_embeds, attention_mask, position_ids)
         backend = choose_backend(config, mask.device, self.forward_stack.norm_f.weight.dtype)
-        wrap_tokens, ring = config.wrap_tokens if config.topology == "wrap" else 0, config.topology == "ring"
-        tokens_a_tile = tile_tokens(config, mask.device, backend)
-        packing = Packing(mask, position_ids, wrap_tokens, tokens_a_tile, config.pooling == "wrapped_mean")
-        if input_ids is not None and mask.numel() > _MANY_TOKENS and not torch.is_grad_enabled():
-            forward, tails = ([self.embeddings(ids) for ids in part] for part in packing.pack(input_ids))
-        else:
-            forward, tails = packing.pack(self.embeddings(input_ids) if inputs_embeds is None else inputs_embeds)
-        hidden_states = [packing.unpack(forward)] if keep_layers else []
-        backward = packing.reverse(forward, tails)
-        backward_layers = self.backward_stack(backward, packing.backward_tiles, backend, ring, keep_layers)
+        packing = Packing(config, mask, position_ids, tile_sizes(config, mask.device, backend), pool_first)
 
-        if pooled_only and config.pooling == "cls" and not (ring or keep_layers):
-            # At [CLS] the forward stack has seen nothing else, so each row is cut down to that token.
-            firsts = Packing(packing.lengths.to(mask.device)[:, None] > 0, None, 0, tokens_a_tile)
-            aligned = [packing.align(backward, index) for index in range(len(forward))]
-            forward, tails = firsts.pack(packing.pool(forward, "cls")[:, None])
-            backward = firsts.reverse(*firsts.pack(packing.pool(aligned, "cls")[:, None]))
-            packing = firsts
+        def read(stack: Stack, direction: Direction) -> list[Tensor]:
+            layers = stack(direction.take(embeds), direction.runs, backend, packing.circular, keep_layers)
+            return [direction.pool(pieces) if pool_first else direction.align(pieces) for pieces in layers]
 
-        forward_layers = self.forward_stack(forward, packing.tiles, backend, ring, keep_layers)
-        for ahead, behind in zip(forward_layers[:-1], backward_layers[:-1], strict=True):
-            means = [(piece + packing.align(behind, index)) / 2 for index, piece in enumerate(ahead)]
-            hidden_states.append(packing.unpack(means).to(hidden_states[0].dtype))
-        for index in range(len(forward)):
-            forward[index] = self.fusion(torch.cat([forward[index], packing.align(backward, index)], dim=1))
-        del backward
+        embeds = self.embeddings(input_ids) if inputs_embeds is None else inputs_embeds
+        *forward_layers, forward = read(self.forward_stack, packing.forward)
+        *backward_layers, backward = read(self.backward_stack, packing.backward)
+        fused = self.fusion(torch.cat([forward, backward], dim=1))
+        pooled = fused if pool_first else packing.forward.pool(list(fused.split(packing.forward.sizes)))
 
-        fused = packing.unpack(forward) if keep_layers or not pooled_only else None
+        hidden_states = None
+        if keep_layers:
+            means = ((a + b).to(embeds.dtype) / 2 for a, b in zip(forward_layers, backward_layers, strict=True))
+            hidden_states = (embeds.masked_fill(~mask[..., None], 0), *map(packing.unpack, [*means, fused]))
         return BaseModelOutputWithPooling(
-            last_hidden_state=None if pooled_only else fused,
-            pooler_output=packing.pool(forward, "all" if ring and config.pooling != "cls" else config.pooling),
-            hidden_states=(*hidden_states, fused) if keep_layers else None,
+            last_hidden_state=None if pooled_only else packing.unpack(fused),
+            pooler_output=packing.unpack_rows(pooled),
+            hidden_states=hidden_states,
         )
 
-    def _mask(self, input_ids: Tensor | None, embeds: Tensor | None, mask: Tensor | None) -> Tensor:
+    def _mask(
+        self, input_ids: Tensor | None, embeds: Tensor | None, mask: Tensor | None, position_ids: Tensor | None
+    ) -> Tensor:
         """Which positions hold real tokens: (batch, length)."""
         if input_ids is not None and embeds is None:
             present = input_ids != (-1 if self.config.pad_token_id is None else self.config.pad_token_id)
@@ -145,6 +140,8 @@ class BiMambaModel(BiMambaPreTrainedModel):
             raise ValueError("give exactly one of input_ids and inputs_embeds")
         if present.ndim != 2:
             raise ValueError("the input must have a batch dimension: (batch, length)")
+        if is_exporting() and (present.shape[0] != 1 or mask is not None or position_ids is not None):
+            raise ValueError("an exported model reads one sequence with no padding; give it input_ids alone")
         if mask is not None and mask.shape != present.shape:
             raise ValueError(f"attention_mask has shape {tuple(mask.shape)}, but the input {tuple(present.shape)}")
         return present if mask is None else mask.bool()
@@ -186,11 +183,7 @@ class BiMambaForMaskedLM(BiMambaPreTrainedModel):
             states, labels = states[labels != -100], labels[labels != -100]
         logits = self.lm_head(states)
         if labels is not None:
-            if kwargs.get("num_items_in_batch") is None:
-                kwargs["num_items_in_batch"] = (labels != -100).sum()
-            # A batch with nothing masked has a loss of 0, not NaN.
-            count = torch.as_tensor(kwargs["num_items_in_batch"]).clamp(min=1)
-            loss = self.loss_function(logits, labels.contiguous(), self.config.vocab_size, num_items_in_batch=count)
+            loss = _token_loss(logits, labels, kwargs.get("num_items_in_batch"))
         return MaskedLMOutput(loss=loss, logits=logits, hidden_states=outputs.hidden_states)
 
 
@@ -234,6 +227,44 @@ class BiMambaForSequenceClassification(BiMambaPreTrainedModel):
         return SequenceClassifierOutput(loss=loss, logits=logits, hidden_states=outputs.hidden_states)
 
 
+class BiMambaForTokenClassification(BiMambaPreTrainedModel):
+    """A linear layer on each token's state."""
+
+    def __init__(self, config: BiMambaConfig) -> None:
+        super().__init__(config)
+        self.backbone = BiMambaModel(config)
+        self.dropout = nn.Dropout(config.classifier_dropout)
+        self.classifier = nn.Linear(config.hidden_size, config.num_labels)
+        self.post_init()
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
+        labels: Tensor | None = None,
+        output_hidden_states: bool | None = None,
+        **kwargs: Any,
+    ) -> TokenClassifierOutput:
+        """As `BiMambaModel.forward`. `labels` has a class for each token, or -100 for `[CLS]` and pads."""
+        outputs = self.backbone(
+            input_ids, attention_mask, position_ids, inputs_embeds, output_hidden_states, return_dict=True
+        )
+        logits, loss = self.classifier(self.dropout(outputs.last_hidden_state)), None
+        if labels is not None:
+            loss = _token_loss(logits, labels, kwargs.get("num_items_in_batch"))
+        return TokenClassifierOutput(loss=loss, logits=logits, hidden_states=outputs.hidden_states)
+
+
+def _token_loss(logits: Tensor, labels: Tensor, count: Tensor | int | None) -> Tensor:
+    """The mean cross-entropy. Trainer gives the `count` of labels in a whole step. With none, it is 0 and not NaN."""
+    total = F.cross_entropy(logits.flatten(0, -2).float(), labels.flatten().to(logits.device), reduction="sum")
+    return total / torch.as_tensor((labels != -100).sum() if count is None else count).to(total).clamp(min=1)
+
+
 BiMambaModel.register_for_auto_class("AutoModel")
 BiMambaForMaskedLM.register_for_auto_class("AutoModelForMaskedLM")
 BiMambaForSequenceClassification.register_for_auto_class("AutoModelForSequenceClassification")
+BiMambaForTokenClassification.register_for_auto_class("AutoModelForTokenClassification")

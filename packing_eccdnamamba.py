@@ -1,185 +1,212 @@
 """Batches without padding: rows are laid end to end and cut into tiles, for each direction.
 
 A tile holds either whole rows or one piece of a longer row, so the work on a tile needs bounded memory. No layer ever
-sees a pad, which is why padding cannot change a result.
+sees a pad, which is why padding cannot change a result. All that a device needs is sent to it here, before the layers.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from .configuration_eccdnamamba import BiMambaConfig
 
-def _spread(counts: Tensor) -> tuple[Tensor, Tensor]:
-    """For groups of the given sizes laid end to end: each element's group, and its position within it."""
-    group = torch.repeat_interleave(counts)
-    return group, torch.arange(len(group)) - (counts.cumsum(0) - counts)[group]
+EXPORTED_TOKENS = 2**19  # an exported graph has enough steps for a row of this length
+
+
+def is_exporting() -> bool:
+    return getattr(torch.compiler, "is_exporting", bool)()  # torch 2.6 lacks it
 
 
 @dataclass
 class Tile:
-    """The rows of one tile. `continues` says that its one row goes on in the next tile."""
+    """Rows laid end to end, none of them empty.
+
+    Args:
+        offsets: Where each row starts, and the last ends: (rows + 1,), on the device.
+        circular: Each row is a whole ring.
+        continues: The one row goes on in the next tile.
+    """
 
     lengths: list[int]
-    device: torch.device
+    offsets: Tensor
+    circular: bool = False
     continues: bool = False
 
-    @cached_property
-    def offsets(self) -> Tensor:
-        """Where each row starts, and the last ends: (rows + 1,), on the CPU."""
-        return torch.tensor([0, *accumulate(self.lengths)])
+    @classmethod
+    def of(cls, lengths: list[int], device: Any, circular: bool = False, continues: bool = False) -> "Tile":
+        return cls(lengths, torch.tensor([0, *accumulate(lengths)], device=device), circular, continues)
 
     @cached_property
-    def places(self) -> tuple[Tensor, Tensor]:
-        """Each token's row, and its position in that row."""
-        row, position = _spread(torch.tensor(self.lengths))
-        return row.to(self.device), position.to(self.device)
+    def size(self) -> int:
+        return sum(self.lengths)
+
+    @cached_property
+    def longest(self) -> int:
+        return 2 * EXPORTED_TOKENS if is_exporting() else max(self.lengths)
+
+    @cached_property
+    def tokens(self) -> Tensor:
+        return torch.arange(self.size, device=self.offsets.device)
+
+    @cached_property
+    def rows(self) -> Tensor:
+        """Each token's row."""
+        return torch.zeros_like(self.tokens).scatter(0, self.offsets[:-1], 1).cumsum(0) - 1
+
+    @cached_property
+    def positions(self) -> Tensor:
+        """Each token's position in its row."""
+        return self.tokens - self.offsets[self.rows]
+
+    @cached_property
+    def counts(self) -> Tensor:
+        """`lengths`, on the device."""
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @cached_property
+    def twice(self) -> "Tile":
+        """The same rows as lines that go round twice."""
+        return Tile([2 * length for length in self.lengths], 2 * self.offsets)
 
     def closing(self, count: int) -> Tensor:
         """The `count` tokens that precede each row's first when the row is a circle: (rows * count,)."""
-        places = self.offsets[:-1, None] + torch.arange(-count, 0) % self.offsets.diff()[:, None]
-        return places.flatten().to(self.device)
+        before = torch.arange(-count, 0, device=self.offsets.device)
+        return (self.offsets[:-1, None] + before % self.counts[:, None]).flatten()
+
+    def sums(self, values: Tensor) -> Tensor:
+        """Each row's sum of (tokens, width) values."""
+        if len(self.lengths) == 1:  # `sum` keeps the rounding error of a long row small
+            return values.sum(0, keepdim=True)
+        return values.new_zeros(len(self.lengths), values.shape[1]).index_add(0, self.rows, values)
 
 
-def runs(tiles: list[Tile]) -> Iterator[slice]:
-    """The shortest runs of tiles that hold whole rows: one tile, or all those of one long row."""
-    start = 0
-    for end, tile in enumerate(tiles, start=1):
-        if not tile.continues:
-            yield slice(start, end)
-            start = end
+class TileSizes(NamedTuple):
+    """Short rows are gathered up to `usual` tokens. A row of more than `most` is cut into pieces of the usual size."""
+
+    usual: int
+    most: int
 
 
-def plan_tiles(lengths: list[int], tile_tokens: int, device: torch.device) -> list[Tile]:
-    """Tiles of at most `tile_tokens` that cover the rows in order. Empty rows are left out."""
-    tiles: list[Tile] = []
+def plan_tiles(lengths: list[int], sizes: TileSizes, device: Any, circular: bool) -> list[list[Tile]]:
+    """Tiles that cover the rows in order, in the shortest runs that hold whole rows: one tile, or a long row's."""
+    if is_exporting():
+        return [[Tile.of(lengths, device, circular)]]
+    groups: list[list[int]] = []
     room = 0
-    for length in filter(None, lengths):
-        if length > tile_tokens:
-            for start in range(0, length, tile_tokens):
-                tiles.append(Tile([min(tile_tokens, length - start)], device, start + tile_tokens < length))
-            room = 0
-            continue
+    for length in lengths:
         if length > room:
-            tiles.append(Tile([], device))
-            room = tile_tokens
-        tiles[-1].lengths.append(length)
+            groups.append([])
+            room = sizes.usual
+        groups[-1].append(length)
         room -= length
-    return tiles
+
+    def cut(length: int) -> list[Tile]:
+        whole, rest = divmod(length - 1, sizes.usual)
+        return [Tile.of([sizes.usual], device, continues=True)] * whole + [Tile.of([rest + 1], device)]
+
+    return [cut(group[0]) if group[0] > sizes.most else [Tile.of(group, device, circular)] for group in groups]
+
+
+class Direction:
+    """What one stack reads: `read` tokens of each row, from its start or back to it.
+
+    Past a row's end, they are the tokens after `[CLS]` again. Both directions' states are lined up as `common` is.
+    """
+
+    def __init__(self, packing: "Packing", read: Tile, common: Tile, backward: bool) -> None:
+        given, rows = packing.given, read.rows
+        positions = read.counts[rows] - 1 - read.positions if backward else read.positions
+        wrapped = torch.where(positions < given.counts[rows], positions, positions - given.counts[rows] + 1)
+        self._sources = packing.places[given.offsets[rows] + wrapped]
+        self._read, self._common, self._backward = read, common, backward
+        self._pooled = (positions == 0) if packing.pooling == "cls" else (positions < common.counts[rows])
+        if packing.pooling != "cls" and not packing.circular:
+            self._pooled = self._pooled & (positions > 0)
+        self.runs = plan_tiles(read.lengths, packing.sizes, read.offsets.device, packing.circular)
+        self.sizes = [tile.size for run in self.runs for tile in run]
+
+    def take(self, padded: Tensor) -> Iterator[Tensor]:
+        """The tiles of (batch, length, width) states. They are made one by one, so that a long row is held once."""
+        tokens = padded.flatten(0, 1)
+        if tokens.requires_grad:  # each selection's gradient is as large as the whole batch
+            return iter(tokens.index_select(0, self._sources).split(self.sizes))
+        return (tokens.index_select(0, sources) for sources in self._sources.split(self.sizes))
+
+    def align(self, pieces: list[Tensor]) -> Tensor:
+        """The tiles' states in the order that both directions share: (tokens, width)."""
+        states, common = torch.cat(pieces), self._common
+        if not self._backward:
+            return states
+        return states.index_select(0, self._read.offsets[common.rows + 1] - 1 - common.positions)
+
+    def pool(self, pieces: list[Tensor]) -> Tensor:
+        """(rows, width): each row's state at `[CLS]`, or its mean state, which in a ring includes that one."""
+        dtype = torch.promote_types(pieces[0].dtype, torch.float32)
+        weights = self._pooled.to(dtype)[:, None]
+        parts = zip(pieces, weights.split(self.sizes), strict=True)
+        sums = [sum(tile.sums(torch.mul(*next(parts))) for tile in run) for run in self.runs]
+        return (torch.cat(sums) / self._read.sums(weights).clamp(min=1)).to(pieces[0].dtype)  # type: ignore[arg-type]
 
 
 class Packing:
-    """How one batch maps to tiles and back.
+    """How one batch maps to each direction's tiles, and back.
 
-    The backward direction takes the same tiles last to first, each turned round. Under `wrap` each row's tail (the
-    tokens after `[CLS]`, again) joins the tile in which the row ends. The forward direction is causal, so a tail would
-    change none of its outputs, and it gets none.
+    Under `wrap`, the backward direction also reads each row's tail. The forward one is causal, so it reads the tail
+    only if that is pooled, and only `[CLS]` if no other state is wanted.
 
     Args:
         mask: (batch, length), true for real tokens.
         position_ids: If given, a 0 starts a new row, as in transformers' flattened batches.
-        pool_tails: Make the tails part of their rows, in both directions, so that `pool` counts them.
+        pooled_only: Only the directions' `pool` will be used.
     """
 
     def __init__(
-        self, mask: Tensor, position_ids: Tensor | None, wrap_tokens: int, tile_tokens: int, pool_tails: bool = False
+        self, config: BiMambaConfig, mask: Tensor, position_ids: Tensor | None, sizes: TileSizes, pooled_only: bool
     ) -> None:
-        self.shape, self.device = mask.shape, mask.device
-        mask = mask.cpu()
-        real = mask.flatten().nonzero()[:, 0]
-        if not len(real):
-            raise ValueError("the batch has no tokens")
-        self.real = None if len(real) == mask.numel() else real.to(self.device)
-        self.lengths = mask.sum(1)
-        if position_ids is not None:
-            starts = ((position_ids.cpu() == 0) | (mask.cumsum(1) == 1))[mask].nonzero()[:, 0]
-            self.lengths = starts.diff(append=torch.tensor([len(real)]))
-        starts = self.lengths.cumsum(0) - self.lengths
-        tails = (self.lengths - 1).clamp(0, wrap_tokens)
-        self._taken, self._kept = self.real, None
-        if pool_tails:
-            row, position = _spread(self.lengths + tails)
-            own = position < self.lengths[row]
-            self._taken = real[starts[row] + torch.where(own, position, position - self.lengths[row] + 1)].to(
-                self.device
-            )
-            self._kept = own.nonzero()[:, 0].to(self.device)
-            self.lengths, tails = self.lengths + tails, torch.zeros_like(tails)
-        self.tiles = plan_tiles(self.lengths.tolist(), tile_tokens, self.device)
-        self.sizes = [sum(tile.lengths) for tile in self.tiles]
-        row, position = _spread(tails)
-        self._tail_tokens = (starts[row] + 1 + position).to(self.device)
-        self._plan_backward(tails[self.lengths > 0].tolist())
+        self.shape, self.sizes = mask.shape, sizes
+        self.pooling, self.circular = config.pooling, config.topology == "ring"
+        self.places, self._lengths = _rows_of(mask, position_ids)
+        self.given = tailed = Tile.of([length for length in self._lengths if length], mask.device)
+        if config.topology == "wrap":
+            lengths = [length + torch.sym_min(length - 1, config.wrap_tokens) for length in self.given.lengths]
+            tailed = Tile.of(lengths, mask.device)
+        self._common = tailed if config.pooling == "wrapped_mean" else self.given
+        if pooled_only and config.pooling == "cls" and not self.circular:
+            self._common = Tile.of([1] * len(tailed.lengths), mask.device)
+        self.forward = Direction(self, self._common, self._common, backward=False)
+        self.backward = Direction(self, tailed, self._common, backward=True)
 
-    def _plan_backward(self, row_tails: list[int]) -> None:
-        self.backward_tiles: list[Tile] = []
-        self._tail_sizes: list[int] = []
-        self._orders: list[Tensor] = []  # for each backward token, its place in cat(tile, tails)
-        self._returns: list[Tensor] = []  # for each token of the tile, its backward place
-        remaining = iter(row_tails)
-        continued = False
-        for tile, size in zip(self.tiles, self.sizes, strict=True):
-            own = torch.tensor(tile.lengths)
-            tails = torch.tensor([0 if tile.continues else next(remaining) for _ in tile.lengths])
-            rows = torch.cat([torch.repeat_interleave(own), torch.repeat_interleave(tails)])
-            order = rows.argsort(stable=True).flip(0)
-            places = torch.empty_like(order).scatter_(0, order, torch.arange(len(order)))
-            self._orders.append(order.to(self.device))
-            self._returns.append(places[:size].to(self.device))
-            self._tail_sizes.append(len(order) - size)
-            self.backward_tiles.append(Tile((own + tails).flip(0).tolist(), self.device, continued))
-            continued = tile.continues
-        self.backward_tiles.reverse()
+    def unpack(self, states: Tensor) -> Tensor:
+        """Aligned states as (batch, length, width), with zeros for pads."""
+        given, (batch, length) = self.given, self.shape
+        if self._common is not given:
+            states = states.index_select(0, self._common.offsets[given.rows] + given.positions)
+        if given.size < batch * length:
+            states = states.new_zeros(batch * length, states.shape[1]).index_copy(0, self.places, states)
+        return states.reshape(batch, length, -1)
 
-    def pack(self, padded: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        """(batch, length, ...) as the forward tiles' inputs, and each tile's tails.
+    def unpack_rows(self, pooled: Tensor) -> Tensor:
+        """Pooled states, with zeros for the rows that hold only pads."""
+        if len(pooled) == len(self._lengths):
+            return pooled
+        rows = torch.tensor(self._lengths).nonzero()[:, 0].to(pooled.device)
+        return pooled.new_zeros(len(self._lengths), pooled.shape[1]).index_copy(0, rows, pooled)
 
-        The tiles are copies, so that a long row's memory can be freed tile by tile.
-        """
-        tokens = padded.flatten(0, 1)
-        if self._taken is not None:
-            tokens = tokens.index_select(0, self._taken)
-        tails = tokens.index_select(0, self._tail_tokens).split(self._tail_sizes)
-        return [piece.clone() for piece in tokens.split(self.sizes)], list(tails)
 
-    def reverse(self, pieces: list[Tensor], tails: list[Tensor]) -> list[Tensor]:
-        """The backward tiles' inputs."""
-        parts = zip(pieces, tails, self._orders, strict=True)
-        return [torch.cat([piece, tail]).index_select(0, order) for piece, tail, order in parts][::-1]
-
-    def align(self, backward: list[Tensor], index: int) -> Tensor:
-        """The backward states of the tokens of forward tile `index`."""
-        return backward[-1 - index].index_select(0, self._returns[index])
-
-    def unpack(self, pieces: list[Tensor]) -> Tensor:
-        """Forward tiles as (batch, length, width), with zeros for pads."""
-        tokens = torch.cat(pieces)
-        if self._kept is not None:
-            tokens = tokens.index_select(0, self._kept)
-        if self.real is not None:
-            tokens = tokens.new_zeros(self.shape.numel(), tokens.shape[1]).index_copy_(0, self.real, tokens)
-        return tokens.unflatten(0, self.shape)
-
-    def pool(self, pieces: list[Tensor], how: str) -> Tensor:
-        """(rows, width): each row's first state (`cls`), or the mean of `all` its states, or else of the others."""
-        row, position = _spread(self.lengths)
-        first = int(how != "all")
-        means = (position >= first) / (self.lengths[row] - first).clamp(min=1).double()
-        weight = (position == 0) if how == "cls" else means
-        dtype = torch.promote_types(pieces[0].dtype, torch.float32)
-        weights = weight.to(dtype).to(self.device).split(self.sizes)
-        # Summing each tile apart keeps the rounding error of a long row small.
-        sums = [
-            piece.new_zeros(len(tile.lengths), piece.shape[1], dtype=dtype).index_add_(
-                0, tile.places[0], piece * weight[:, None]
-            )
-            for piece, weight, tile in zip(pieces, weights, self.tiles, strict=True)
-        ]
-        owners = torch.cat(
-            [rows[tile.offsets[:-1]] for rows, tile in zip(row.split(self.sizes), self.tiles, strict=True)]
-        )
-        pooled = sums[0].new_zeros(len(self.lengths), sums[0].shape[1])
-        return pooled.index_add_(0, owners.to(self.device), torch.cat(sums)).to(pieces[0].dtype)
+def _rows_of(mask: Tensor, position_ids: Tensor | None) -> tuple[Tensor, list[int]]:
+    """The real tokens' places in the flattened batch, and the rows' lengths."""
+    if is_exporting():
+        return torch.arange(mask.shape[1], device=mask.device), [mask.shape[1]]
+    device, mask = mask.device, mask.cpu()
+    places, lengths = mask.flatten().nonzero()[:, 0], mask.sum(1)
+    if not len(places):
+        raise ValueError("the batch has no tokens")
+    if position_ids is not None:
+        starts = ((position_ids.cpu() == 0) | (mask.cumsum(1) == 1))[mask].nonzero()[:, 0]
+        lengths = starts.diff(append=torch.tensor([len(places)]))
+    return places.to(device), lengths.tolist()

@@ -1,8 +1,7 @@
 """A register of floats as a numba type, so that kernels say exactly what is kept in registers.
 
-It holds 16 with AVX-512, and otherwise 8: one AVX2 register, or two of NEON's. Loads and stores take a 2-D float32
-array whose rows are contiguous, and check no bounds. numba's cache notices edits to the kernels' file only: delete
-`__pycache__` after changing this one.
+It holds 16 with AVX-512, and otherwise 8: one AVX2 register, or two of NEON's. A wider vector takes several
+registers. Loads and stores take a 2-D float32 array whose rows are contiguous, and check no bounds.
 """
 
 import math
@@ -14,7 +13,7 @@ import torch
 
 try:  # transformers would otherwise make numba a requirement of the Hub files
     from llvmlite import ir
-    from numba import float32, types
+    from numba import float32, njit, types
     from numba.core import cgutils
     from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 except ImportError:  # the caller falls back to plain torch
@@ -25,32 +24,40 @@ LANES = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)
 
+# For the functions that kernels call.
+inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inlined = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, _nrt=False)
+
 
 class VectorType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name=f"float32x{LANES}")
+    def __init__(self, lanes: int) -> None:
+        super().__init__(name=f"float32x{lanes}")
+        self.lanes = lanes
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: VectorType) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+        super().__init__(manager, numba_type, ir.VectorType(ir.FloatType(), numba_type.lanes))
 
 
-vector = VectorType()
+vector = VectorType(LANES)
 
 
-def _as_vector(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
-    if numba_type == vector:
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: VectorType) -> Any:
+    if given == wanted:
         return value
-    first = builder.insert_element(_FLOATS(None), context.cast(builder, value, numba_type, float32), ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INTS(None))
+    empty, scalar = context.get_value_type(wanted)(None), context.cast(builder, value, given, float32)
+    first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), wanted.lanes)(None))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any, strided: bool = False) -> Any:
     array = context.make_array(signature.args[0])(context, builder, args[0])
-    row_start = cgutils.pointer_add(builder, array.data, builder.mul(args[1], builder.extract_value(array.strides, 0)))
-    return builder.bitcast(builder.gep(row_start, [args[2]]), pointee.as_pointer())
+    row_stride, column_stride = cgutils.unpack_tuple(builder, array.strides)
+    row_start = cgutils.pointer_add(builder, array.data, builder.mul(args[1], row_stride))
+    offset = builder.mul(args[2], column_stride if strided else column_stride.type(4))
+    return cgutils.pointer_add(builder, row_start, offset, pointee.as_pointer())
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
@@ -69,11 +76,28 @@ def load(typing: Any, array: Any, row: Any, column: Any) -> Any:
 
 
 @intrinsic
-def item(typing: Any, array: Any, row: Any, column: Any) -> Any:
-    """`array[row, column]`, without the test for negative indices."""
+def load_like(typing: Any, array: Any, row: Any, column: Any, like: Any) -> Any:
+    """`load`, for a vector as wide as `like`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args, ir.FloatType()))
+        return builder.load(_address(context, builder, signature, args, args[3].type), align=4)
+
+    return like(array, types.intp, types.intp, like), emit
+
+
+@intrinsic(prefer_literal=True)
+def zeros(typing: Any, lanes: Any) -> Any:
+    """A vector of a constant number of `lanes`."""
+    kind = VectorType(lanes.literal_value)
+    return kind(lanes), lambda context, builder, signature, args: context.get_value_type(kind)(None)
+
+
+@intrinsic
+def item(typing: Any, array: Any, row: Any, column: Any) -> Any:
+    """`array[row, column]`, with any strides, and without the test for negative indices."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, ir.FloatType(), strided=True))
 
     return float32(array, types.intp, types.intp), emit
 
@@ -83,9 +107,9 @@ def store(typing: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     """`array[row, column : column + LANES] = value`"""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[3], _address(context, builder, signature, args, _FLOATS), align=4)
+        builder.store(args[3], _address(context, builder, signature, args, args[3].type), align=4)
 
-    return types.none(array, types.intp, types.intp, vector), emit
+    return types.none(array, types.intp, types.intp, value), emit
 
 
 @intrinsic
@@ -102,7 +126,7 @@ def prefetch(typing: Any, array: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
-    return vector(value), lambda context, builder, signature, args: _as_vector(context, builder, args[0], value)
+    return vector(value), lambda context, builder, signature, args: _as_vector(context, builder, args[0], value, vector)
 
 
 @intrinsic
@@ -150,10 +174,11 @@ def _define(operators: tuple[Callable, ...], instruction: str) -> None:
     """Give vectors an arithmetic operator. A scalar operand is broadcast, and `a * b + c` may be fused."""
 
     def result_type(left: Any, right: Any) -> VectorType | None:
-        return vector if vector in (left, right) else None
+        return next((kind for kind in (left, right) if isinstance(kind, VectorType)), None)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        operands = [_as_vector(context, builder, *pair) for pair in zip(args, signature.args, strict=True)]
+        pairs = zip(args, signature.args, strict=True)
+        operands = [_as_vector(context, builder, *pair, signature.return_type) for pair in pairs]
         return getattr(builder, instruction)(*operands, flags=("contract",))
 
     for function in operators:

@@ -31,7 +31,7 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
 import eccdnamamba  # noqa: E402
-from eccdnamamba import scan_eccdnamamba as scans  # noqa: E402
+from eccdnamamba import backends_eccdnamamba as backends  # noqa: E402
 from eccdnamamba.data.batching import pack, token_batches  # noqa: E402
 
 TOLERANCES = {"fp32": 1e-2, "bf16": 5e-2}  # Triton multiplies float32 as TF32
@@ -54,7 +54,7 @@ def on(device: torch.device, batch: Batch) -> Batch:
 def outputs_and_gradients(model: Any, batch: Batch, backend: str, precision: str) -> list[torch.Tensor]:
     model.zero_grad()
     # Small tiles, so that the longest row is split across calls.
-    with patch.dict(os.environ, ECCDNAMAMBA_BACKEND=backend), patch.object(scans, "DEVICE_TILE_ELEMENTS", 2**21):
+    with patch.dict(os.environ, ECCDNAMAMBA_BACKEND=backend), patch.object(backends, "DEVICE_TILE_ELEMENTS", 2**21):
         with torch.autocast(model.device.type, torch.bfloat16, enabled=precision == "bf16"):
             states = model(**on(model.device, batch)).last_hidden_state.float()
         (states * torch.arange(states.numel(), device=model.device).view_as(states).sin()).sum().backward()
@@ -139,7 +139,7 @@ def throughput(device: torch.device, preset: str, mix: list[int], budget: int) -
         rows = random_rows(lengths)
         for training in (True, False):
             model.train(training)
-            own = timed(partial(run, model, packed(rows, budget), "wrap"), device)
+            own = timed(partial(run, model, packed(rows, budget), "ring"), device)
             peer = timed(partial(run, model, authors(rows), "linear"), device)
             figures = [f"{sum(lengths) / time:,.0f} ({memory:.1f} GB)" for time, memory in (own, peer)]
             yield [name, "training" if training else "inference", *figures, f"{peer[0] / own[0]:.1f}"]
@@ -165,7 +165,7 @@ def main() -> int:
     parser.add_argument("--output", type=Path, default=Path("runs/longer"))
     options = parser.parse_args()
     device = torch.device(options.device)
-    if device.type == "cuda" and not (torch.cuda.is_available() and scans.mamba_ssm_backend()):
+    if device.type == "cuda" and not (torch.cuda.is_available() and backends.mamba_ssm_backend()):
         parser.error("this needs a CUDA GPU, and mamba-ssm")
     if options.pretrain_steps and not options.data:
         parser.error("--pretrain-steps needs --data")

@@ -10,9 +10,9 @@ import transformers
 from measure import in_new_process, medians, memory_gb, print_table
 from peer import Peer
 
+from eccdnamamba.backends_eccdnamamba import CPU_TILES
 from eccdnamamba.configuration_eccdnamamba import BiMambaConfig
 from eccdnamamba.modeling_eccdnamamba import BiMambaModel
-from eccdnamamba.scan_eccdnamamba import TORCH, tile_tokens
 
 WIDTHS = {128: {}, 256: {"hidden_size": 256, "state_size": 64, "head_dim": 64}}
 SHAPES = [(37, 91), (1, 9_001)]
@@ -29,9 +29,9 @@ def _build(width: int, shape: tuple[int, int], topology: str = "linear") -> tupl
 def _floor(model: BiMambaModel, tokens: int, default_blas: bool) -> Callable[[], None]:
     """Every dense layer on tiles of ready inputs: as the model runs it, or through `F.linear`."""
     layers = [module for module in model.modules() if isinstance(module, torch.nn.Linear)]
-    tile = tile_tokens(model.config, model.device, TORCH)
+    tile = CPU_TILES.usual
     whole, rest = divmod(tokens, tile)
-    sizes = [tile] * whole + [-(-rest // 64) * 64] * bool(rest)  # 64s need no copy
+    sizes = [tile] * whole + [rest] * bool(rest)
     inputs = {layer.in_features: torch.randn(tile, layer.in_features) for layer in layers}
 
     def run() -> None:

@@ -14,6 +14,7 @@ _MODULES = {
     "BiMambaModel": "modeling_eccdnamamba",
     "BiMambaForMaskedLM": "modeling_eccdnamamba",
     "BiMambaForSequenceClassification": "modeling_eccdnamamba",
+    "BiMambaForTokenClassification": "modeling_eccdnamamba",
     "EccDNATokenizer": "tokenization_eccdnamamba",
     "Circle": "io",
     "InputError": "errors",

@@ -25,7 +25,7 @@ def backend(request, monkeypatch):
 @pytest.fixture
 def tile_tokens(monkeypatch):
     """A function that sets the size of tiles."""
-    return lambda size: monkeypatch.setattr("eccdnamamba.scan_eccdnamamba.CPU_TILE_TOKENS", size)
+    return lambda size: monkeypatch.setattr("eccdnamamba.backends_eccdnamamba.CPU_TILES", (size, size))
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,13 @@ def recurrence(x, dt, A, B, C, D, state):
     return torch.stack(outputs), state
 
 
+def periodic_recurrence(x, dt, A, B, C, D):
+    """A lap is affine in each number of the state, so two trial laps give its fixed point."""
+    lap, zero = partial(recurrence, x, dt, A, B, C, D), x.new_zeros(*x.shape[1:], B.shape[1])
+    offset = lap(zero)[1]
+    return lap(offset / (1 - (lap(zero + 1)[1] - offset)))[0]
+
+
 def rms(x, weight, eps):
     return weight * x / (x.square().mean(-1, keepdim=True) + eps).sqrt()
 
@@ -27,12 +34,8 @@ def mixer(module, config, hidden):
         [inner, N, N], -1
     )
     x = x.unflatten(1, (config.num_heads, -1))
-    state = x.new_zeros(*x.shape[1:], N)
-    lap = partial(recurrence, x, F.softplus(dt + module.dt_bias), -module.A_log.exp(), B, C, module.D)
-    if ring:  # a lap is affine in each number of the state, so two trial laps give its fixed point
-        offset = lap(state)[1]
-        state = offset / (1 - (lap(state + 1)[1] - offset))
-    y, _ = lap(state)
+    inputs = x, F.softplus(dt + module.dt_bias), -module.A_log.exp(), B, C, module.D
+    y = periodic_recurrence(*inputs) if ring else recurrence(*inputs, x.new_zeros(*x.shape[1:], N))[0]
     return F.linear(
         rms(y.flatten(1) * F.silu(z), module.norm.weight, config.layer_norm_epsilon), module.out_proj.weight
     )

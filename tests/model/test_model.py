@@ -10,10 +10,16 @@ from support import relative_error
 from transformers import Mamba2Config
 from transformers.models.mamba2.modeling_mamba2 import Mamba2Mixer
 
-from eccdnamamba import BiMambaConfig, BiMambaForMaskedLM, BiMambaForSequenceClassification, BiMambaModel
+from eccdnamamba import (
+    BiMambaConfig,
+    BiMambaForMaskedLM,
+    BiMambaForSequenceClassification,
+    BiMambaForTokenClassification,
+    BiMambaModel,
+)
+from eccdnamamba.backends_eccdnamamba import choose_backend
 from eccdnamamba.data.batching import pack
 from eccdnamamba.packing_eccdnamamba import Tile
-from eccdnamamba.scan_eccdnamamba import choose_backend
 
 pytestmark = pytest.mark.filterwarnings("ignore:`gradient_checkpointing_enable` is deprecated")
 AWKWARD = {"hidden_size": 18, "head_dim": 9, "state_size": 5, "expand": 3, "conv_kernel": 3}
@@ -33,24 +39,21 @@ def padded(batch, side="right"):
 
 
 @pytest.mark.parametrize(
-    ("settings", "tile", "onednn"),
+    ("settings", "tile"),
     [
-        ({}, 2048, True),
-        ({"intermediate_size": 40, "fusion": "linear"}, 130, True),
-        ({"topology": "linear"}, 37, False),
-        ({"wrap_tokens": 5, "conv_kernel": 1}, 37, False),
-        ({"num_hidden_layers": 1}, 2, False),
-        (AWKWARD, 37, False),
-        ({"topology": "ring", "intermediate_size": 40}, 2048, True),
-        ({"topology": "ring"}, 130, True),
-        ({"topology": "ring", "num_hidden_layers": 1}, 2, False),
-        ({"topology": "ring", **AWKWARD, "conv_kernel": 1}, 37, False),
+        ({}, 2048),
+        ({"intermediate_size": 40, "fusion": "linear"}, 130),
+        ({"topology": "linear"}, 37),
+        ({"wrap_tokens": 5, "conv_kernel": 1}, 37),
+        ({"num_hidden_layers": 1}, 2),
+        (AWKWARD, 37),
+        ({"topology": "ring", "intermediate_size": 40}, 2048),
+        ({"topology": "ring"}, 130),
+        ({"topology": "ring", "num_hidden_layers": 1}, 2),
+        ({"topology": "ring", **AWKWARD, "conv_kernel": 1}, 37),
     ],
 )
-def test_outputs_and_all_gradients_match_a_float64_recurrence(
-    monkeypatch, backend, tile_tokens, settings, tile, onednn
-):
-    monkeypatch.setattr("eccdnamamba.layers_eccdnamamba._ONEDNN", onednn)  # so that any processor tests both ways
+def test_outputs_and_all_gradients_match_a_float64_recurrence(backend, tile_tokens, settings, tile):
     tile_tokens(tile)
     model, batch = build(**settings), rows(141, 1, 2, 67, 33)
     exact = copy.deepcopy(model).double()
@@ -73,14 +76,18 @@ def test_the_mixer_matches_transformers(backend, settings, length):
     theirs = Mamba2Mixer(Mamba2Config(**shape, n_groups=1, chunk_size=16), 0).eval()
     theirs.load_state_dict(ours.state_dict())
     hidden = torch.randn(length, config.hidden_size)
-    output = ours(hidden, Tile([length], hidden.device), choose_backend(config, hidden.device, hidden.dtype))[0]
+    output = ours(hidden, Tile.of([length], hidden.device), choose_backend(config, hidden.device, hidden.dtype))[0]
     assert relative_error(output, theirs(hidden[None])[0]) < 1e-5
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_row_is_the_same_alone_padded_on_either_side_or_packed(backend, tile_tokens, seed):
     rng = random.Random(seed)
-    model = build(topology=["wrap", "ring", "linear"][seed % 3], pooling=["cls", "mean"][seed % 2])
+    model = build(
+        topology=["wrap", "ring", "linear"][seed % 3],
+        pooling=["cls", "mean"][seed % 2],
+        fusion=["mlp", "linear"][seed % 4 == 1],
+    )
     batch = rows(*(rng.choice([2, 64, 65, 66, rng.randint(2, 300)]) for _ in range(5)))
     alone = [model(row[None]) for row in batch]
     states, pooled = torch.cat([o.last_hidden_state[0] for o in alone]), torch.cat([o.pooler_output for o in alone])
@@ -107,23 +114,13 @@ def test_pooling_and_a_row_of_pads(pooling):
     assert not pooled[1].any()
 
 
-def test_embedding_tile_by_tile_changes_nothing(monkeypatch, tile_tokens):
-    tile_tokens(100)
-    model, ids = build(), padded(rows(350, 12, 40), "left")
-    expected = model(ids).last_hidden_state
-    monkeypatch.setattr("eccdnamamba.modeling_eccdnamamba._MANY_TOKENS", 0)
-    with torch.no_grad():
-        assert torch.equal(model(ids).last_hidden_state, expected)
-
-
-@pytest.mark.parametrize("kept", [0, 25])
-def test_a_ring_that_scans_its_waiting_tiles_again_changes_nothing(monkeypatch, backend, tile_tokens, kept):
-    tile_tokens(10)
-    model, (row,) = build(topology="ring"), rows(83)
+@pytest.mark.parametrize("tile", [1, 10])
+def test_a_long_ring_with_heads_that_forget_and_one_that_remembers_the_whole_lap(backend, tile_tokens, tile):
+    tile_tokens(tile)
+    model, (row,) = build(topology="ring"), rows(83 if tile > 1 else 9)
     with torch.no_grad():
         for layer in (*model.forward_stack.layers, *model.backward_stack.layers):
-            layer.mixer.A_log[0] = -6  # a head that remembers the whole lap
-        monkeypatch.setattr("eccdnamamba.layers_eccdnamamba._WAITING_TOKENS", kept)
+            layer.mixer.A_log[:2] = torch.tensor([-6, 5])
         assert relative_error(model(row[None]).last_hidden_state[0], encode(copy.deepcopy(model).double(), row)) < 1e-5
 
 
@@ -227,6 +224,16 @@ def test_classifier_losses(pooling, count, labels):
     torch.testing.assert_close(output.loss, expected)
     output.loss.backward()
     assert all(parameter.grad is not None for parameter in model.parameters())
+
+
+def test_the_token_classifier_scores_only_the_labelled_tokens():
+    model, ids = build(BiMambaForTokenClassification, num_labels=3, topology="ring"), padded(rows(40, 12))
+    labels = torch.where(ids > 3, ids % 3, -100)
+    output = model(ids, labels=labels)
+    torch.testing.assert_close(output.loss, F.cross_entropy(output.logits.transpose(1, 2), labels))
+    torch.testing.assert_close(output.logits[1, :12], model(ids[1:, :12]).logits[0])
+    output.loss.backward()
+    assert all(parameter.grad.any() for parameter in model.parameters())
 
 
 def test_lora_reaches_the_projections():

@@ -8,8 +8,8 @@ from transformers import Mamba2Config
 from transformers.models.mamba2.modeling_mamba2 import Mamba2Mixer
 
 from eccdnamamba import BiMambaConfig, BiMambaModel
+from eccdnamamba.backends_eccdnamamba import choose_backend
 from eccdnamamba.packing_eccdnamamba import Tile
-from eccdnamamba.scan_eccdnamamba import choose_backend
 
 
 def ring(seed=0):
@@ -39,5 +39,17 @@ def test_a_block_gives_the_last_of_many_laps_through_transformers(backend):
     theirs.load_state_dict(block.mixer.state_dict())
     chosen = choose_backend(config, hidden.device, hidden.dtype)
     laps = theirs(block.norm(hidden, chosen).repeat(1, 150, 1))[0]
-    (ours,) = block([Tile([41], hidden.device)], chosen, hidden, ring=True)
+    ours = block(hidden, Tile.of([41], hidden.device, circular=True), chosen)[0]
     assert relative_error(ours - hidden, laps[-41:]) < 1e-5
+
+
+def test_hooks_fire_on_each_mixer_and_can_change_its_output(backend):
+    model, ids, seen = ring(), torch.randint(4, 50, (3, 40)), []
+    expected = model(ids).pooler_output
+    for name, module in model.named_modules():
+        if name.endswith("mixer"):
+            module.register_forward_hook(lambda _, inputs, outputs: seen.append((inputs[0].shape, outputs[0].shape)))
+    assert torch.equal(model(ids).pooler_output, expected)
+    assert seen == [((120, 32), (120, 32))] * 4
+    model.backward_stack.layers[0].mixer.register_forward_hook(lambda _, inputs, out: (0 * out[0], *out[1:]))
+    assert relative_error(model(ids).pooler_output, expected) > 0.01

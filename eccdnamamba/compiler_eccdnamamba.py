@@ -1,0 +1,1 @@
+../compiler_eccdnamamba.py
