@@ -105,6 +105,7 @@ class BiMambaConfig(PreTrainedConfig):
             "AutoModel": "modeling_eccdnamamba.BiMambaModel",
             "AutoModelForMaskedLM": "modeling_eccdnamamba.BiMambaForMaskedLM",
             "AutoModelForSequenceClassification": "modeling_eccdnamamba.BiMambaForSequenceClassification",
+            "AutoModelForTokenClassification": "modeling_eccdnamamba.BiMambaForTokenClassification",
         }
         self.check()
 

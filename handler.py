@@ -1,7 +1,7 @@
 """The entry point of a Hugging Face Inference Endpoint. Deploying the repo is the consent to run its code.
 
-The endpoint's server pins transformers 4, and cannot start once a requirements.txt has upgraded that. This model needs
-transformers 5. So where the server's is too old, a newer one goes into a folder of its own, for a child process.
+The endpoint's server pins transformers 4 and torch 2.5, and cannot start once a requirements.txt has upgraded them. This
+model needs later ones. So where the server's are too old, the model runs in a child process, in a virtual environment.
 """
 
 import json
@@ -9,18 +9,24 @@ import os
 import subprocess
 import sys
 import tempfile
+import venv
 from importlib.metadata import version
 from typing import Any
 
-from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
-_TRANSFORMERS = Requirement("transformers>=5.17,<6")
-_REQUIREMENTS = (str(_TRANSFORMERS), "tokenizers<1", "numba>=0.61")
+_NEEDED = {"transformers": ">=5.17,<6", "torch": ">=2.6"}
+# The releases that the model was tested with, so that an endpoint starts alike every time.
+_INSTALLED = ("transformers==5.27.1", "torch==2.13.0", "tokenizers<1", "numba>=0.61")
 _TASKS = {
     "BiMambaForSequenceClassification": "text-classification",
     "BiMambaForTokenClassification": "token-classification",
     "BiMambaForMaskedLM": "fill-mask",
 }
+
+
+def task_of(architectures: list[str] | None) -> str:
+    return _TASKS.get((architectures or [""])[0], "feature-extraction")
 
 
 class EndpointHandler:
@@ -30,13 +36,13 @@ class EndpointHandler:
     """
 
     def __init__(self, path: str = "") -> None:
-        if _TRANSFORMERS.specifier.contains(version("transformers"), prereleases=True):
-            self.answer: Pipelines | ChildProcess = Pipelines(path)
+        self.answer: Pipelines | ChildProcess
+        if all(SpecifierSet(needed).contains(version(name), prereleases=True) for name, needed in _NEEDED.items()):
+            self.answer = Pipelines(path)
         else:
-            self.libraries = tempfile.TemporaryDirectory()
-            pip = [sys.executable, "-m", "pip", "install", "--no-cache-dir", "--no-warn-conflicts"]
-            subprocess.run([*pip, "--target", self.libraries.name, *_REQUIREMENTS], check=True)
-            self.answer = ChildProcess(path, self.libraries.name)
+            self.environment = tempfile.TemporaryDirectory()
+            self.answer = ChildProcess(path, _install(self.environment.name))
+        self({"inputs": "ACGT" * 64, "task": "feature-extraction"})  # the kernels compile now, not during a request
 
     def __call__(self, request: dict[str, Any]) -> Any:
         return self.answer(request)
@@ -48,8 +54,7 @@ class Pipelines:
     def __init__(self, path: str) -> None:
         from transformers import AutoConfig, pipeline
 
-        architecture = AutoConfig.from_pretrained(path, trust_remote_code=True).architectures[0]
-        self.task = _TASKS.get(architecture, "feature-extraction")
+        self.task = task_of(AutoConfig.from_pretrained(path, trust_remote_code=True).architectures)
         tasks = {self.task, "feature-extraction"}
         self.pipelines = {task: pipeline(task, path, trust_remote_code=True) for task in tasks}
 
@@ -60,13 +65,20 @@ class Pipelines:
         return self.pipelines[task](request["inputs"], **(request.get("parameters") or {}))
 
 
-class ChildProcess:
-    """Passes requests, one at a time, to `Pipelines` in a process that imports from the folder `libraries` first."""
+def _install(folder: str) -> str:
+    """Make a virtual environment for the model, and return its Python. The server's pip fills it."""
+    venv.create(folder, symlinks=True)
+    python = os.path.join(folder, "bin", "python")
+    pip = [sys.executable, "-m", "pip", "--python", python]
+    subprocess.run([*pip, "install", "--no-cache-dir", "--no-compile", *_INSTALLED], check=True)
+    return python
 
-    def __init__(self, path: str, libraries: str) -> None:
-        self.command = [sys.executable, __file__, str(path)]
-        search_path = os.pathsep.join(filter(None, [libraries, os.environ.get("PYTHONPATH")]))
-        self.environment = {**os.environ, "PYTHONPATH": search_path}
+
+class ChildProcess:
+    """Passes requests, one at a time, to `Pipelines` in a process of another Python."""
+
+    def __init__(self, path: str, python: str) -> None:
+        self.command = [python, "-I", __file__, str(path)]  # -I: the server's PYTHONPATH is not for it
         self._start()
 
     def __call__(self, request: dict[str, Any]) -> Any:
@@ -76,8 +88,7 @@ class ChildProcess:
         return self._reply()
 
     def _start(self) -> None:
-        pipe = subprocess.PIPE
-        self.process: Any = subprocess.Popen(self.command, stdin=pipe, stdout=pipe, env=self.environment, text=True)
+        self.process: Any = subprocess.Popen(self.command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         self._reply()
 
     def _reply(self) -> Any:

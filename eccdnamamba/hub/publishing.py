@@ -103,15 +103,23 @@ def _anonymous_report(folder: Path) -> dict[str, bytes]:
     return {"report.html": score_report(run).encode()} if "verdict" in run else {}
 
 
+def _code_to_add(folder: Path) -> dict[str, Path]:
+    """The code files that the folder lacks, or all of them if it was saved before models had their own pipelines."""
+    is_outdated = not (folder / "pipelines_eccdnamamba.py").is_file()
+    if is_outdated:
+        log.info(f"{folder}: its code is an earlier version's, so this version's is uploaded in its place")
+    return {name: BUNDLED / name for name in CODE_FILES if is_outdated or not (folder / name).is_file()}
+
+
 def publish(folder: Path, repo_id: str, public: bool, force: bool) -> str:
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
     network, tokenizer = load_network(folder), load_tokenizer(folder)  # so that a broken model is never published
     require_fitting_tokenizer(str(folder), tokenizer, network.config)
-    files: dict[str, Path | bytes] = {name: BUNDLED / name for name in CODE_FILES}
-    files |= {path.name: path for path in model_files(folder)}
+    files: dict[str, Path | bytes] = {path.name: path for path in model_files(folder)}
     if missing := {"model.safetensors", "modeling_eccdnamamba.py", "tokenization_eccdnamamba.py"} - set(files):
         raise InputError(f"{folder}: {min(missing)} is missing; save the model and its tokenizer with save_pretrained")
+    files |= _code_to_add(folder)
     repo_id = _writable_id(repo_id)
     try:
         card = (folder / "README.md").read_text("utf-8") if "README.md" in files else card_of(network, tokenizer, {})
@@ -122,7 +130,7 @@ def publish(folder: Path, repo_id: str, public: bool, force: bool) -> str:
         files |= _anonymous_report(folder)
     files["README.md"] = card.encode()
     repo, api = _existing(repo_id, public, force, card), HfApi()
-    outdated = _file_names(repo).intersection(RESULT_FILES + RETIRED_FILES) - files.keys()  # an earlier model's results
+    outdated = _file_names(repo).intersection(RESULT_FILES + RETIRED_FILES) - files.keys()
     with _talking_to_the_hub(f"{repo_id}: the upload failed, and {folder} is whole; try again with `eccdnamamba push`"):
         address = api.create_repo(repo_id, private=not public, exist_ok=True)
         operations: list[Any] = [

@@ -56,7 +56,8 @@ def model_file(name: str, filename: str) -> Path:
         return Path(str(cached_file(name, filename)))
     except (OSError, ValueError):
         raise InputError(
-            f"{name}: no such folder, nor a model with a {filename} that can be reached on the Hub"
+            f"{name}: no such folder, nor a model with a {filename} that can be reached on the Hub; "
+            "for a private one, set HF_TOKEN or run `hf auth login`"
         ) from None
 
 

@@ -45,7 +45,11 @@ class PushOptions(Options):
     """Upload a model to the Hugging Face Hub."""
 
     folder: StrPath = option(
-        REQUIRED, "a model's folder, or authentic", flags=["folder"], positional=True, metavar="DIR"
+        REQUIRED,
+        "a model's folder; authentic; or bundled, for the bundled model and, as REPO_ID-authentic, its classifier",
+        flags=["folder"],
+        positional=True,
+        metavar="DIR",
     )
     repo_id: str = option(REQUIRED, "OWNER/NAME", flags=["repo_id"], positional=True, metavar="REPO_ID")
     public: bool = option(False, "make a new repo public, or write to a public one")

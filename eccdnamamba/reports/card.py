@@ -8,13 +8,18 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCardData
 
 from ..evaluation.wording import METRIC_NAMES, baseline_name, circle_counts, final_split, shared_warnings
+from ..handler import task_of
 
 # The start of the Alu repeat, which is common in human eccDNA.
 ALU = "GGCCGGGCGCGGTGGCTCACGCCTGTAATCCCAGCACTTTGGGAGGCCGAGGCGGGCGGATCACGAGGTCAGGAGATCGAGACCATCCTGGC"
 _HERE = 'model = "."  # this folder, or its Hub id'
 PAPER = '"eccDNAMamba: A Pre-Trained Model for Ultra-Long eccDNA Sequence Analysis"'
 
-_TASKS = {"BiMambaForSequenceClassification": "text-classification", "BiMambaForMaskedLM": "fill-mask"}
+_KINDS = {
+    "fill-mask": "masked language model",
+    "feature-extraction": "encoder",
+    "token-classification": "token classifier",
+}
 _TAGS = ["biology", "genomics", "dna"]
 _LIMITS = """## Limits
 
@@ -80,7 +85,7 @@ def _results(run: dict[str, Any]) -> list[str]:
 
 def _data(run: dict[str, Any]) -> list[str]:
     if "circles" not in run:
-        return ["The training data was not recorded."]
+        return [run.get("data", "The training data was not recorded.")]
     lines = [circle_counts(run)]
     if "classes" in run:
         lines.append(f"Classes: {', '.join(map(_text, run['classes']))}.")
@@ -132,8 +137,8 @@ def external_card(model_type: str, run: dict[str, Any]) -> str:
 
 def model_card(config: dict[str, Any], parameters: int, example: dict[str, Any] | None, run: dict[str, Any]) -> str:
     """The text of README.md. `example` is for the Hub's widget. `run` is what metrics.json holds, and may be empty."""
-    task = _TASKS.get((config["architectures"] or [""])[0], "feature-extraction")
-    kind = {"fill-mask": "masked language model", "feature-extraction": "encoder"}.get(task, "classifier")
+    task = task_of(config["architectures"])
+    kind = _KINDS.get(task, "classifier")
     kind = "regression model" if config["problem_type"] == "regression" else kind
     shape = {name: config[name] for name in ("hidden_size", "num_hidden_layers", "topology", "pooling")}
     tags = ["eccdnamamba", *_TAGS, "custom_code"]
@@ -142,6 +147,7 @@ def model_card(config: dict[str, Any], parameters: int, example: dict[str, Any] 
         f"# eccDNAMamba {kind}",
         f"A bidirectional Mamba-2 {kind} for circular DNA, of {parameters:,} parameters. The code is the "
         f"`eccdnamamba` package, an independent implementation of {PAPER}. {run.get('origin', '')}".rstrip(),
+        *(f"{words}: [{_text(name)}]({url})." for words, name, url in run.get("links", ())),
         *["## Use", _usage(task, example["text"] if example else ALU, config)],
         *_record(run, shape),
         _LIMITS,

@@ -1,9 +1,11 @@
 import json
+import runpy
 import shutil
 
 import pytest
 from huggingface_hub import ModelCard, constants
 from loopback_hub import Hub
+from markdown_it import MarkdownIt
 from support import ROOT, code_blocks, run_python
 
 import eccdnamamba
@@ -35,6 +37,9 @@ def hub(monkeypatch, tmp_path):
     monkeypatch.setattr(
         constants, "HUGGINGFACE_CO_URL_TEMPLATE", server.url + "/{repo_id}/resolve/{revision}/{filename}"
     )
+    monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", server.url)  # these two clients outlive a test
+    monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
     yield server
@@ -172,3 +177,64 @@ def test_the_bundled_classifier_is_pushed_by_its_name(hub, tmp_path, monkeypatch
     for name, content in hub.repos["lab/authentic"]["files"].items():
         (tmp_path / name).write_bytes(content)
     assert eccdnamamba.predict("ACGGT" * 40, model=tmp_path) == eccdnamamba.predict("ACGGT" * 40)
+
+
+def links_of(card):
+    inline = [child for token in MarkdownIt().parse(card.text) for child in token.children or []]
+    return [token.attrs["href"] for token in inline if token.type == "link_open"]
+
+
+@pytest.mark.slow
+def test_one_command_publishes_both_bundled_models_with_links_to_each_other(hub, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["push", "bundled", "small"]) == 0
+    model, classifier = (ModelCard(repo["files"]["README.md"].decode()) for repo in hub.repos.values())
+    assert [*hub.repos] == ["lab/small", "lab/small-authentic"] and classifier.data.base_model == "lab/small"
+    assert (links_of(model), links_of(classifier)) == ([f"{hub.url}/lab/small-authentic"], [f"{hub.url}/lab/small"])
+    (loss,), (stated,) = model.data.eval_results, ModelCard.load(ROOT / "README.md").data.eval_results
+    assert loss.metric_value == stated.metric_value and "chr20" in model.text
+    circle = "ACGGT" * 40
+    assert eccdnamamba.predict(circle, model="lab/small-authentic") == eccdnamamba.predict(circle)
+    assert (eccdnamamba.embed(circle, model="lab/small").embeddings == eccdnamamba.embed(circle).embeddings).all()
+
+    hub.repos["lab/small-authentic"]["private"] = False
+    del hub.repos["lab/small"]
+    with pytest.raises(InputError, match="lab/small-authentic: this repo is public"):
+        eccdnamamba.push("bundled", "small")
+    assert "lab/small" not in hub.repos
+    eccdnamamba.push(ROOT, "checkout")
+    assert not links_of(ModelCard(hub.repos["lab/checkout"]["files"]["README.md"].decode()))
+
+
+def test_an_earlier_versions_model_goes_up_with_code_that_serves_it(hub, tmp_path):
+    folder = shutil.copytree(ROOT / "tests/formats/v1/classifier", tmp_path / "old")
+    for name in ("modeling_eccdnamamba.py", "tokenization_eccdnamamba.py", "handler.py", "requirements.txt"):
+        (folder / name).write_text("# old")
+    hub.repos["lab/old"] = {"private": True, "commits": 1, "files": {"requirements.txt": b"transformers>=5.17"}}
+    eccdnamamba.push(folder, "lab/old")
+    files = hub.repos["lab/old"]["files"]
+    assert all(files[path.name] == path.read_bytes() for path in [*ROOT.glob("*_eccdnamamba.py"), ROOT / "handler.py"])
+    assert "requirements.txt" not in files
+
+
+@pytest.mark.slow
+def test_a_space_says_when_it_needs_a_token(hub, tmp_path, tiny_classifier, monkeypatch, capsys):
+    for name in ("open", "closed"):
+        eccdnamamba.push(tiny_classifier, name, public=name == "open")
+        assert main(["demo", "--classifier", f"lab/{name}", "--space", str(tmp_path / name)]) == 0
+        said = capsys.readouterr().err, (tmp_path / name / "README.md").read_text()
+        assert ["`lab/closed` is private" in text and "HF_TOKEN" in text for text in said] == [name == "closed"] * 2
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "the-spaces-cache"))
+    monkeypatch.delenv("HF_TOKEN")
+    with pytest.raises(SystemExit, match=r"lab/closed: .*set HF_TOKEN"):
+        runpy.run_path(str(tmp_path / "closed/app.py"))
+
+
+@pytest.mark.slow
+def test_a_space_holds_only_the_models_that_the_package_lacks(tmp_path, tiny_classifier):
+    eccdnamamba.demo(classifier="authentic", space=tmp_path / "bundled")
+    eccdnamamba.demo(classifier=tiny_classifier, space=tmp_path / "own")
+    assert {path.name for path in (tmp_path / "bundled").iterdir() if path.is_dir()} == {"eccdnamamba"}
+    own, circle = tmp_path / "own/classifier", "GCCGGCGACG" * 15
+    assert eccdnamamba.predict(circle, model=own) == eccdnamamba.predict(circle, model=tiny_classifier)
+    assert (own / "metrics.json").exists() and not (own / "samples.tsv").exists()
