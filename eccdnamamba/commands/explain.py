@@ -25,7 +25,7 @@ def explain(options: ExplainOptions) -> list[Explanation] | None:
         if options.output is None:
             return list(explanations)
         plots = options.plots if options.plots is not None else _PLOTS if options.ids is None else float("inf")
-        errors = write_attributions(output.path, explanations, plots)
+        errors = write_attributions(output.path, explanations, plots, options.plot_format)
     written = f"attributions for {len(errors):,} circles and {min(plots, len(errors)):,} plots"
     log.info(f"Wrote {written} to {options.output}; the largest completeness error is {max(map(abs, errors)):.2g}")
     return None

@@ -49,6 +49,8 @@ def assess(task: Task, held_out: HeldOut) -> tuple[dict[str, float], dict[str, A
     record = _compared(task, task.main_metric, model, held_out.baselines, targets, draws)
     record |= {"resampled": "samples" if samples else "circles", "shared_samples": held_out.shared_samples}
     record |= {**task.details(model, targets), "by_length": list(_by_length(task, model, targets, held_out.lengths))}
+    if "roc" in record:
+        record["baseline_roc"] = {name: task.details(own, targets)["roc"] for name, own in held_out.baselines.items()}
     record["verdict"] = f"{record['verdict']} {scope(held_out.shared_samples)}".rstrip()
     if samples and held_out.by_sample and not held_out.shared_samples and np.ptp(targets):
         record["by_sample"] = _by_sample(task, held_out, samples)

@@ -57,6 +57,34 @@ def calibrate(logits: np.ndarray, targets: np.ndarray, oversampling: np.ndarray 
     return adjustment._replace(class_weights=_class_weights(adjustment.apply(logits)))
 
 
+class Reliability(NamedTuple):
+    """How far probabilities are from the observed frequencies, as a mean over circles.
+
+    Args:
+        error: The expected calibration error.
+        chance_error: The error that exact probabilities stay under, 19 times in 20, on this many circles.
+        bias: The mean probability minus the mean frequency.
+        overconfidence: The same, with the sign turned for probabilities under a half.
+    """
+
+    error: float
+    chance_error: float
+    bias: float
+    overconfidence: float
+
+
+def reliability(bins: list[dict[str, float]]) -> Reliability:
+    """From the `calibration` bins of metrics.json."""
+    circles, predicted, observed = (
+        np.array([row[key] for row in bins]) for key in ("circles", "predicted", "observed")
+    )
+    shares, excess = circles / circles.sum(), predicted - observed
+    by_chance = np.random.default_rng(0).binomial(circles, predicted.clip(0, 1), (2000, len(bins))) / circles
+    chance_error = np.quantile(np.abs(by_chance - predicted) @ shares, 0.95)
+    overconfidence = excess * np.sign(predicted - 0.5) @ shares
+    return Reliability(*map(float, (np.abs(excess) @ shares, chance_error, excess @ shares, overconfidence)))
+
+
 def _class_weights(logits: np.ndarray) -> list[float] | None:
     """The weights with the best expected macro-F1 under the probabilities, or None if they gain too little.
 

@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from .calibration import Reliability, reliability
 from .resampling import SIGNIFICANCE
+
+_GOOD_CALIBRATION, _FAIR_CALIBRATION = 0.05, 0.1  # the largest expected calibration errors that are so called
 
 METRIC_NAMES = {
     **{"f1": "macro-F1", "accuracy": "accuracy", "precision": "macro precision", "recall": "macro recall"},
@@ -64,6 +67,29 @@ def comparison(metric: str, score: float, baseline: str, baseline_score: float, 
     if least_lead <= 0:
         return f"The model does not clearly beat the best baseline: {figures}, a lead that could be chance."
     return f"The model beats every baseline: {figures}."
+
+
+def calibration_verdict(run: dict[str, Any]) -> str:
+    """One sentence on whether a classifier's probabilities can be taken at face value."""
+    found = reliability(run["calibration"])
+    gap = f"on average they are {100 * found.error:.1f} percentage points from the observed frequencies"
+    if found.error <= _GOOD_CALIBRATION and found.chance_error <= _FAIR_CALIBRATION:
+        return f"The probabilities are well calibrated: {gap}."
+    if found.error <= found.chance_error:
+        chance = f"chance alone could give {100 * found.chance_error:.1f}"
+        return f"There are too few circles to tell whether the probabilities are calibrated: {gap}, and {chance}."
+    grade = "only roughly" if found.error <= _FAIR_CALIBRATION else "poorly"
+    return f"The probabilities are {grade} calibrated: {gap}{_tendency(found, run['classes'])}."
+
+
+def _tendency(found: Reliability, classes: list[str]) -> str:
+    """The direction of the error, if one accounts for most of it. Bins of several classes are of the likeliest."""
+    confidence = found.overconfidence if len(classes) == 2 else found.bias
+    if max(abs(confidence), abs(found.bias)) < found.error / 2:
+        return ""
+    if abs(confidence) >= abs(found.bias):
+        return f", and the model is {'over' if confidence > 0 else 'under'}confident"
+    return f", and those of {classes[int(found.bias > 0)]} are too high"
 
 
 def sample_verdict(metric: str, record: dict[str, Any]) -> str:

@@ -79,7 +79,7 @@ class LoadedModel:
             )
 
     def explain(self, source: Any, **options: Any) -> list[Explanation]:
-        """Each base's part in each circle's prediction. It also takes `ids`, `target` and `steps`."""
+        """Each base's part in each circle's prediction. It also takes `ids`, `target`, `steps` and `baseline`."""
         settings = AttributionOptions.checked(options).for_model(self.config)
         with SkipLog() as skipped:
             circles = read(source, settings, skipped=skipped)
@@ -214,7 +214,7 @@ class LoadedModel:
         classes = self.classes
         target = None if options.target is None else class_index(classes, options.target, "--target")
         circles = self.within_range(with_ids(circles, options.ids, place), skipped)
-        attributor = Attributor(self.network, self.encoder, self.runtime, self.batch_tokens)
+        attributor = Attributor(self.network, self.encoder, self.runtime, self.batch_tokens, options.baseline)
         with self.runtime.progress(" circles") as progress:
             for explanation in attributor.explanations(circles, target, options.steps):
                 yield explanation

@@ -1,7 +1,7 @@
 """The options of the commands that run a trained model."""
 
 from dataclasses import fields
-from typing import Any
+from typing import Any, Literal
 
 from ..errors import InputError
 from ..io.options import StrPath
@@ -53,6 +53,9 @@ class AttributionOptions(InferenceOptions):
     ids: tuple[str, ...] | None = option(None, "explain only these circles", action="extend", nargs="+", metavar="ID")
     target: str | None = option(None, "the class to explain", otherwise="the predicted one", metavar="CLASS")
     steps: int | None = option(None, "steps of the integral", valid=POSITIVE, otherwise="until the attributions add up")
+    baseline: Literal["neutral", "mask"] = option(
+        "neutral", "compare with shuffles or random DNA on which the classifier is undecided, or with [MASK] tokens"
+    )
 
 
 class ExplainOptions(AttributionOptions, DeviceOptions):
@@ -64,9 +67,12 @@ class ExplainOptions(AttributionOptions, DeviceOptions):
     output: StrPath | None = shared.output(None, "the folder for the tables, bedGraphs and plots", "DIR")
     model: Any = shared.classifier()
     plots: int | None = option(None, "draw the first N circles", valid=at_least(0), otherwise="20, or all of --ids")
+    plot_format: Literal["png", "svg"] = option("png", "the format of the plots")
 
     def unused(self) -> dict[str, str]:
-        return {"plots": "without an output"} if self.output is None else {}
+        if self.output is None:
+            return dict.fromkeys(("plots", "plot_format"), "without an output")
+        return {"plot_format": "with --plots 0"} if self.plots == 0 else {}
 
 
 class ProfileOptions(ModelInputOptions, DeviceOptions):
@@ -94,6 +100,7 @@ class MotifsOptions(InferenceOptions, DeviceOptions):
     database: StrPath | None = option(
         None, "known motifs, such as CIS-BP's", otherwise="JASPAR's vertebrates", is_input=True, metavar="MEME"
     )
+    match_repeats: bool = option(False, "compare low-complexity motifs, such as poly-A, with the known ones too")
     gene_sets: StrPath | None = option(None, "run GSEA-Preranked on the ranked factors", is_input=True, metavar="GMT")
     match_gc: bool = option(True, "match the two sets in GC content", flags=["--no-match-gc"])
     threshold: float = option(0.01, "the largest E-value of a motif to keep", valid=POSITIVE, metavar="E")

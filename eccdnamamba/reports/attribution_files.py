@@ -12,7 +12,7 @@ from ..io import Circle, write_table
 from ..io.circle import span
 from ..io.regions import format_location
 from .circle_plot import plot_circle
-from .page import png
+from .page import rendered, rounded
 
 ATTRIBUTION_FILES = ("attributions.tsv", "circles.tsv")  # and plots and bedGraphs, whose names come from the circles
 _SUMMARY = (
@@ -27,10 +27,14 @@ _SUMMARY = (
     "files",
     "sample",
     "location",
+    "probability",
+    "baseline",
 )
 
 
-def write_attributions(folder: Path, explanations: Iterable[Explanation], plots: float) -> list[float]:
+def write_attributions(
+    folder: Path, explanations: Iterable[Explanation], plots: float, plot_format: str
+) -> list[float]:
     """Draw the first `plots` circles, and return each circle's completeness error."""
     summary: list[list[Any]] = []
 
@@ -39,7 +43,7 @@ def write_attributions(folder: Path, explanations: Iterable[Explanation], plots:
             circle, files = result.circle, {}
             name = f"{number:03}_{re.sub(r'[^A-Za-z0-9-]+', '_', circle.id)[:60]}"
             if number <= plots:
-                files[f"plots/{name}.png"] = png(plot_circle(result))
+                files[f"plots/{name}.{plot_format}"] = rendered(plot_circle(result), plot_format)
             if span(circle.fragments) == len(circle.sequence):
                 files[f"bedgraph/{name}.bedgraph"] = "".join(bedgraph(circle, result.attributions)).encode()
             for path, content in files.items():
@@ -47,7 +51,12 @@ def write_attributions(folder: Path, explanations: Iterable[Explanation], plots:
                 (folder / path).write_bytes(content)
             numbers = (float(f"{value:.5g}") for value in (result.score, result.baseline_score, result.error))
             summary.append([circle.id, len(circle.sequence), result.label, result.target, *numbers, result.steps, name])
-            summary[-1] += circle.sample, format_location(circle.fragments)
+            summary[-1] += (
+                circle.sample,
+                format_location(circle.fragments),
+                rounded(result.probability),
+                result.baseline,
+            )
             for position, (base, value) in enumerate(zip(circle.sequence, result.attributions, strict=True), start=1):
                 yield circle.id, position, base, float(f"{value:.5g}"), circle.sample
 

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from ..analysis.cohort import LADDER_RANGE, LEAST_HOMOLOGY, LONGEST_EMBEDDED, NUCLEOSOME, Sample
 from ..analysis.comparison import LEAST_FOR_OUTLIERS, OUTLYING_Z, Embedded
 from ..evaluation.resampling import SIGNIFICANCE
-from .page import heading, image, page, paragraph, plain, table
+from .page import heading, image, page, panel, paragraph, plain, table
 
 _MEASURES = {
     "circles": ("circles", ",.0f"),
@@ -69,7 +69,9 @@ def _overview(rows: Rows, tests: Rows, plots: "_Plots") -> Iterator[Markup]:
             "have. FDR is Benjamini and Hochberg's."
         )
     yield heading("Samples")
-    yield image(plots.counts(rows), "circles and read support of each sample")
+    for name in ("circles", "median_reads"):
+        if any(row[name] for row in rows):
+            yield image(plots.counts(rows, name), f"{_MEASURES[name][0]} of each sample")
     cells = ([row["sample"], row["label"] or "", *(_cell(name, row[name]) for name in names)] for row in rows)
     yield table(["sample", "group", *(_MEASURES[name][0] for name in names)], cells)
     yield paragraph(
@@ -99,6 +101,7 @@ def _distributions(samples: Sequence[Sample], plots: "_Plots", subsample: int) -
     yield heading("Sizes and GC content")
     yield paragraph("Each thin line is a sample, and each thick one is the mean of a group's samples.")
     yield image(plots.sizes(), "the distribution of circle sizes")
+    yield image(plots.ladder(), "the distribution of the sizes of short circles")
     yield paragraph(
         f"The dotted lines mark the nucleosome ladder, at multiples of {NUCLEOSOME} bp. A circle of {LADDER_RANGE[0]} "
         f"to {LADDER_RANGE[1]:,} bp is on the ladder if it is within a quarter of that period of a line. With no "
@@ -143,17 +146,17 @@ class _Plots:
         self.samples = samples
         self.colours = {label: f"C{index % 10}" for index, label in enumerate(dict.fromkeys(s.label for s in samples))}
 
-    def _figure(self, panels: int = 1, height: float = 3.4, extra: Sequence[Line2D] = ()) -> tuple[Figure, Any]:
-        figure = Figure(figsize=(9, height), layout="constrained")
+    def _figure(self, height: float = 3.4, extra: Sequence[Line2D] = ()) -> tuple[Figure, Any]:
+        figure = panel(height)
         keys = [
-            *(Line2D([], [], color=c, lw=3, label=plain(label)) for label, c in self.colours.items() if label),
+            *(Line2D([], [], color=c, lw=3, label=plain(label, 20)) for label, c in self.colours.items() if label),
             *extra,
         ]
         if keys:
             figure.legend(
-                keys, [str(key.get_label()) for key in keys], loc="outside upper center", ncols=5, frameon=False
+                keys, [str(key.get_label()) for key in keys], loc="outside upper center", ncols=2, frameon=False
             )
-        return figure, figure.subplots(1, panels)
+        return figure, figure.subplots()
 
     def _name_samples(self, axis: Any, **style: Any) -> None:
         named = self.samples if len(self.samples) <= _MOST_NAMED else []
@@ -182,27 +185,27 @@ class _Plots:
 
         self._curves(axes, (edges[1:] + edges[:-1]) / 2, curve)
 
-    def counts(self, rows: Rows) -> Figure:
-        names = [name for name in ("circles", "median_reads") if any(row[name] for row in rows)]
-        figure, panels = self._figure(len(names), 1.5 + 0.17 * min(len(rows), _MOST_NAMED))
-        for index, (axes, name) in enumerate(zip(np.atleast_1d(panels), names, strict=True)):
-            axes.barh(
-                range(len(rows)), [row[name] or 0 for row in rows], color=[self.colours[row["label"]] for row in rows]
-            )
-            axes.set(xlabel=_MEASURES[name][0], ylim=(len(rows) - 0.4, -0.6), yticks=[])
-            if not index:
-                self._name_samples(axes.yaxis)
+    def counts(self, rows: Rows, name: str) -> Figure:
+        figure, axes = self._figure(1.5 + 0.17 * min(len(rows), _MOST_NAMED))
+        colours = [self.colours[row["label"]] for row in rows]
+        axes.barh(range(len(rows)), [row[name] or 0 for row in rows], color=colours)
+        axes.set(xlabel=_MEASURES[name][0], ylim=(len(rows) - 0.4, -0.6))
+        self._name_samples(axes.yaxis)
         return figure
 
     def sizes(self) -> Figure:
-        figure, (whole, short) = self._figure(2)
+        figure, axes = self._figure()
         lengths = [extreme(s.lengths) for s in self.samples if s.lengths for extreme in (min, max)]
-        self._histograms(whole, "lengths", np.geomspace(min(lengths) / 1.2, max(lengths) * 1.2, 50))
-        self._histograms(short, "lengths", np.arange(0, 1101, 20))
+        self._histograms(axes, "lengths", np.geomspace(min(lengths) / 1.2, max(lengths) * 1.2, 50))
+        axes.set(xscale="log", xlabel="length (bp)")
+        return figure
+
+    def ladder(self) -> Figure:
+        figure, axes = self._figure()
+        self._histograms(axes, "lengths", np.arange(0, 1101, 20))
         for length in range(NUCLEOSOME, LADDER_RANGE[1], NUCLEOSOME):
-            short.axvline(length, color="grey", linestyle=":", lw=1)
-        whole.set(xscale="log", xlabel="length (bp)")
-        short.set(xlabel="length (bp), in bins of 20")
+            axes.axvline(length, color="grey", linestyle=":", lw=1)
+        axes.set(xlabel="length (bp), in bins of 20")
         return figure
 
     def gc(self) -> Figure:
@@ -228,7 +231,7 @@ class _Plots:
                     alpha=0.6,
                     ms=4,
                 )
-        axes.set_xticks(range(len(names)), [plain(name, 14) for name in names], rotation=90 * (len(names) > 10))
+        axes.set_xticks(range(len(names)), [plain(name, 14) for name in names], rotation=90 * (len(names) > 6))
         axes.set(ylabel="% of a sample's fragments", ylim=(0, None), xlim=(-0.6, len(names) - 0.4))
         return figure
 
@@ -248,7 +251,7 @@ class _Plots:
         return figure
 
     def map(self, embedding: Embedded) -> Figure:
-        figure, axes = self._figure(height=5.5)
+        figure, axes = self._figure(height=4.6)
         colours = np.array([self.colours[sample.label] for sample in self.samples])
         shown = np.random.default_rng(0).permutation(len(embedding.points))[:_MOST_POINTS]
         axes.scatter(*embedding.points[shown].T, s=7, c=colours[embedding.owners[shown]], alpha=0.35, lw=0)

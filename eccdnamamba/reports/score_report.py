@@ -6,8 +6,15 @@ from typing import Any
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from ..evaluation.wording import METRIC_NAMES, baseline_name, circle_counts, final_split, shared_warnings
-from .page import heading, image, page, paragraph, plain, table
+from ..evaluation.wording import (
+    METRIC_NAMES,
+    baseline_name,
+    calibration_verdict,
+    circle_counts,
+    final_split,
+    shared_warnings,
+)
+from .page import heading, image, page, panel, paragraph, plain, table
 
 _MOST_CURVES, _MOST_NAMED = 10, 60
 
@@ -51,7 +58,7 @@ def _sample_plot(samples: Rows, classes: list[str] | None) -> Figure:
         )
 
     rows = sorted(samples, key=lambda row: (str(row["label"]) if classes else row["label"] or 0, value(row)))
-    figure = Figure(figsize=(7, 1.6 + 0.22 * min(len(rows), _MOST_NAMED)), layout="constrained")
+    figure = panel(1.6 + 0.22 * min(len(rows), _MOST_NAMED))
     axes, lines = figure.subplots(), []
     for label in dict.fromkeys(row["label"] for row in rows) if classes else [None]:
         points = [(value(row), place) for place, row in enumerate(rows) if not classes or row["label"] == label]
@@ -59,15 +66,15 @@ def _sample_plot(samples: Rows, classes: list[str] | None) -> Figure:
             *zip(*points, strict=True), "o", label=plain(label or ("several labels" if classes else "predicted"))
         )
     if classes:
-        subject = plain(classes[1]) if len(classes) == 2 else "the sample's own class"
+        subject = plain(classes[1], 16) if len(classes) == 2 else "its own class"
         axes.axvline(1 / len(classes), color="grey", linestyle=":")
         axes.set(xlim=(0, 1), xlabel=f"mean probability of {subject}")
     else:
         lines += axes.plot([row["label"] for row in rows], range(len(rows)), "x", label="label")
     named = rows if len(rows) <= _MOST_NAMED else []
-    axes.set_yticks(range(len(named)), [f"{plain(row['sample'], 28)} ({row['circles']:,})" for row in named])
+    axes.set_yticks(range(len(named)), [f"{plain(row['sample'], 20)} ({row['circles']:,})" for row in named])
     axes.set(ylabel="sample (circles)", ylim=(len(rows) - 0.4, -0.6))
-    figure.legend(lines, [str(line.get_label()) for line in lines], loc="outside upper center", ncols=4, frameon=False)
+    figure.legend(lines, [str(line.get_label()) for line in lines], loc="outside upper center", ncols=2, frameon=False)
     return figure
 
 
@@ -93,46 +100,68 @@ def _parts(run: dict[str, Any], samples: Rows) -> Iterator[Markup]:
         "They leave out the differences between training runs."
     )
     if "confusion" in run:
-        yield heading("Confusion matrix")
-        rows = ([name, *(f"{n:,}" for n in row)] for name, row in zip(run["classes"], run["confusion"], strict=True))
-        yield table(["true class", *(f"predicted {name}" for name in run["classes"])], rows)
-        yield heading("ROC and calibration")
-        yield image(_curves(run), "ROC curves, and observed against predicted probabilities")
-        if "by_sample" in run:
-            yield paragraph(
-                "A model that was trained with whole samples held out takes the classes to be equally common. If they "
-                "are not among these circles, the calibration curve lies off the diagonal."
-            )
+        yield from _class_parts(run)
     yield heading("Scores by length")
-    rows = (["{:,} to {:,}".format(*b["bases"]), f"{b['circles']:,}", *_cells(b, names)] for b in run["by_length"])
-    yield table(["bases", "circles", *titles], rows)
+    rows = (["{:,} to {:,} bp".format(*b["bases"]), f"{b['circles']:,}", *_cells(b, names)] for b in run["by_length"])
+    yield table(["length", "circles", *titles], rows)
     if len(run.get("history", [])) > 1:
         yield heading("Training")
         yield image(_history(run), "dev loss against training step")
 
 
-def _curves(run: dict[str, Any]) -> Figure:
-    figure = Figure(figsize=(9, 4.2), layout="constrained")
-    roc, calibration = figure.subplots(1, 2)
-    for axes in (roc, calibration):
-        axes.plot([0, 1], [0, 1], ":", color="grey")
-        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
-    curves = list(run["roc"].items())[:_MOST_CURVES]
-    lines = [roc.plot(curve["false_positive_rate"], curve["true_positive_rate"])[0] for _, curve in curves]
-    if lines:
-        roc.legend(lines, [plain(name) for name, _ in curves], title="against the rest", loc="lower right")
-    roc.set(xlabel="false positive rate", ylabel="true positive rate", title="ROC")
-    bins = run["calibration"]
-    calibration.plot([entry["predicted"] for entry in bins], [entry["observed"] for entry in bins], "o-")
-    subject = plain(run["classes"][1]) if len(run["classes"]) == 2 else "the likeliest class"
-    calibration.set(
+def _class_parts(run: dict[str, Any]) -> Iterator[Markup]:
+    yield heading("Confusion matrix")
+    rows = ([name, *(f"{n:,}" for n in row)] for name, row in zip(run["classes"], run["confusion"], strict=True))
+    yield table(["true class", *(f"predicted {name}" for name in run["classes"])], rows)
+    yield heading("ROC and calibration")
+    yield paragraph(calibration_verdict(run))
+    for name in [*run["roc"]][:_MOST_CURVES]:
+        yield image(_roc_plot(run, name), f"ROC curves of the model and the baselines for {name}")
+    yield image(_calibration_plot(run), "observed against predicted probabilities")
+    if len(run["roc"]) > _MOST_CURVES:
+        yield paragraph(f"The first {_MOST_CURVES} classes are drawn; metrics.json has the curves of all.")
+    if "by_sample" in run:
+        yield paragraph(
+            "A model that was trained with whole samples held out takes the classes to be equally common. If they "
+            "are not among these circles, the calibration curve lies off the diagonal."
+        )
+
+
+def _unit_square(**labels: str) -> tuple[Figure, Any]:
+    figure = panel(4.5)
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), **labels)
+    return figure, axes
+
+
+def _roc_plot(run: dict[str, Any], name: str) -> Figure:
+    title = f"ROC: {plain(name, 18)} against the rest"
+    figure, axes = _unit_square(xlabel="false positive rate", ylabel="true positive rate", title=title)
+    baselines = {f"trees on {kind}": curves for kind, curves in run.get("baseline_roc", {}).items()}
+    for label, curves in {"this model": run["roc"], **baselines}.items():
+        style = {"linewidth": 1.2} if label in baselines else {"linewidth": 2.2, "zorder": 3}
+        axes.plot(curves[name]["false_positive_rate"], curves[name]["true_positive_rate"], label=label, **style)
+    axes.legend(loc="lower right")
+    return figure
+
+
+def _calibration_plot(run: dict[str, Any]) -> Figure:
+    subject = plain(run["classes"][1], 18) if len(run["classes"]) == 2 else "the likeliest class"
+    figure, axes = _unit_square(
         xlabel=f"probability given to {subject}", ylabel="fraction that was that class", title="Calibration"
     )
+    predicted, observed, circles = (
+        [row[key] for row in run["calibration"]] for key in ("predicted", "observed", "circles")
+    )
+    axes.plot(predicted, observed)
+    axes.scatter(predicted, observed, [8 + 110 * n / max(circles) for n in circles], label="larger dots: more circles")
+    axes.legend(loc="lower right")
     return figure
 
 
 def _history(run: dict[str, Any]) -> Figure:
-    figure = Figure(figsize=(6, 2.8), layout="constrained")
+    figure = panel(2.8)
     axes = figure.subplots()
     axes.plot([entry["step"] for entry in run["history"]], [entry["loss"] for entry in run["history"]], "o-")
     axes.plot(run["dev"]["step"], run["dev"]["loss"], "*", markersize=15, label="the weights that were kept")
