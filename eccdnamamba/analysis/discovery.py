@@ -36,9 +36,10 @@ class Pattern(NamedTuple):
 
 
 class _Part:
-    """The training or the held-out circles of both sets."""
+    """The training or the held-out circles of both sets. Each one's id is its number."""
 
     def __init__(self, circles: Sequence[Circle], match_gc: bool) -> None:
+        self.numbers = np.array([int(circle.id) for circle in circles])
         self.lengths = np.array([len(circle.sequence) for circle in circles])
         self.starts = (self.lengths + LAP).cumsum() - self.lengths - LAP
         self.codes = base_codes(("N" * LAP).join([*(circle.sequence for circle in circles), ""]))
@@ -54,12 +55,13 @@ class _Part:
     def sites(self, tables: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return best_sites(self.words, self.starts, self.lengths, tables)
 
-    def erase(self, tables: np.ndarray, pattern: Pattern) -> np.ndarray:
-        """Blank out every site, and return which circles had one."""
+    def erase(self, tables: np.ndarray, pattern: Pattern) -> tuple[np.ndarray, np.ndarray]:
+        """Blank out every site, and return which circles had one, and the rows of `Motif.sites`."""
         hit = self.sites(tables)[0] >= pattern.threshold
         places = self.starts[hit], self.lengths[hit]
-        erase_sites(self.codes, self.words, *places, tables, pattern.threshold, len(pattern.matrix))
-        return hit
+        sites = erase_sites(self.codes, self.words, *places, tables, pattern.threshold, len(pattern.matrix))
+        sites[:, 0] = self.numbers[hit][sites[:, 0]]
+        return hit, sites
 
 
 @dataclass
@@ -91,7 +93,7 @@ def discover(
     failures = successes = 0
     while failures < _PATIENCE and successes < max_motifs and (pattern := _best_pattern(train)):
         tables = _tables(pattern.matrix, train.composition)
-        hits = [part.erase(tables, pattern) for part in (train, held_out)]
+        hits, sites = zip(*(part.erase(tables, pattern) for part in (train, held_out)), strict=True)
         log_p, hit = held_out.comparison.log_p(hits[1]), np.concatenate(hits)
         evidence = {
             "circles": int(hit[in_foreground].sum()),
@@ -99,7 +101,7 @@ def discover(
         }
         evidence["background_share"] = np.average(hit[~in_foreground], weights=weights[~in_foreground])
         evidence["odds_ratio"] = held_out.comparison.odds_ratio(hits[1])
-        found.append((log_p, Motif("", pattern.matrix, evidence=evidence)))
+        found.append((log_p, Motif("", pattern.matrix, evidence=evidence, sites=np.concatenate(sites))))
         significant = math.exp(log_p) * (len(found) + _PATIENCE) <= threshold
         failures, successes = (0, successes + 1) if significant else (failures + 1, successes)
     for log_p, motif in found:
@@ -111,7 +113,8 @@ def discover(
 def _split(foreground: Sequence[Circle], background: Sequence[Circle], match_gc: bool, seed: int) -> list[_Part]:
     """Copies and overlapping loci stay on one side, or a locus that recurs in one set would pass for a motif."""
     sets = {"foreground": foreground, "background": background}
-    circles = [Circle(c.id, c.sequence, name, c.fragments) for name, members in sets.items() for c in members]
+    labelled = ((circle, name) for name, members in sets.items() for circle in members)
+    circles = [Circle(str(number), c.sequence, name, c.fragments) for number, (c, name) in enumerate(labelled)]
     # Shuffled, or ties in the covariates would sort the sets into different strata.
     circles = [circles[index] for index in np.random.default_rng(seed).permutation(len(circles))]
     splits = split_circles(circles, {"train": 1 - _HELD_OUT, "test": _HELD_OUT}, seed=seed, stratify=True)

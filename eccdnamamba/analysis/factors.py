@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,8 +65,13 @@ class Database:
                 raise InputError(f"{path}: it has {len(motifs)} motifs, and Tomtom needs at least {_LEAST_TARGETS}")
         return cls(name, motifs, families)
 
-    def match(self, motifs: Sequence[Motif]) -> list[list[Match]]:
-        """Tomtom's matches for each motif, on either strand, best first."""
+    def match(self, motifs: Sequence[Motif], repeats: bool = False) -> list[list[Match]]:
+        """Each motif's matches by Tomtom, on either strand, best first. A simple repeat has none without `repeats`."""
+        wanted = [repeats or not motif.low_complexity for motif in motifs]
+        matches = iter(self._tomtom([*compress(motifs, wanted)]))
+        return [next(matches) if is_wanted else [] for is_wanted in wanted]
+
+    def _tomtom(self, motifs: Sequence[Motif]) -> list[list[Match]]:
         if not motifs:
             return []
         from memelite import tomtom

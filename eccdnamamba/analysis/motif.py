@@ -13,16 +13,22 @@ from ..io.options import StrPath
 
 _CODES = {"A": "A", "C": "C", "G": "G", "T": "T", "AC": "M", "AG": "R", "AT": "W", "CG": "S", "CT": "Y", "GT": "K"}
 MOST_COLUMNS = 100
+_LONGEST_UNIT, _LEAST_COPIES, _LEAST_REPEAT, _REPEAT_SHARE = 4, 3, 6, 0.7
 
 
 @dataclass
 class Motif:
-    """`matrix` is (width, 4): the probabilities of A, C, G and T. `evidence` holds its columns of motifs.tsv."""
+    """`matrix` is (width, 4): the probabilities of A, C, G and T. `evidence` holds its columns of motifs.tsv.
+
+    A discovered motif has a row of `sites` for each: the circle's index among the foreground and then the background,
+    the offset of the site's first base in the circle, and 1 if it is on the minus strand.
+    """
 
     id: str
     matrix: np.ndarray
     name: str = ""
     evidence: dict[str, Any] = field(default_factory=dict)
+    sites: np.ndarray = field(default_factory=lambda: np.empty((0, 3), int), repr=False)
 
     @property
     def consensus(self) -> str:
@@ -38,6 +44,25 @@ class Motif:
     @property
     def gc(self) -> float:
         return float(self.matrix[:, 1:3].sum(1).mean())
+
+    @property
+    def bits(self) -> np.ndarray:
+        """The information in each column."""
+        return 2 + (self.matrix * np.log2(self.matrix.clip(1e-9))).sum(1)
+
+    @property
+    def low_complexity(self) -> str | None:
+        """The simple repeat, such as `(A)n` or `(CA)n`, if an unbroken run of it holds most of the information."""
+        likeliest, bits = "".join("ACGT"[base] for base in self.matrix.argmax(1)), self.bits
+        for size in range(1, _LONGEST_UNIT + 1):
+            further = max(_LEAST_REPEAT, _LEAST_COPIES * size) - size
+            for start in range(len(likeliest) - size - further + 1):
+                end = next(
+                    (i for i in range(start + size, len(bits)) if likeliest[i] != likeliest[i - size]), len(bits)
+                )
+                if end - start - size >= further and bits[start:end].sum() >= _REPEAT_SHARE * bits.sum():
+                    return f"({likeliest[start : start + size]})n"
+        return None
 
 
 def read_lines(path: StrPath) -> list[str]:

@@ -65,14 +65,19 @@ def best_sites(words: Array, starts: Array, lengths: Array, tables: Array) -> tu
 @compiled
 def erase_sites(
     codes: Array, words: Array, starts: Array, lengths: Array, tables: Array, threshold: float, width: int
-) -> None:
+) -> Array:
+    """Blank out every site, and return a row for each: its circle, where it starts, and 1 on the minus strand."""
+    sites = []
     for circle in range(len(starts)):
         start, length = starts[circle], lengths[circle]
         for i in range(length):
-            if max(_scores(words, tables, start + i)) >= threshold:
+            plus, minus = _scores(words, tables, start + i)
+            if max(plus, minus) >= threshold:
+                sites.append((circle, i, np.int64(minus > plus)))
                 for j in range(i, i + width):
                     codes[start + j % length] = BLANK
         _close(codes, words, start, length)
+    return np.array(sites).reshape(-1, 3)
 
 
 @compiled

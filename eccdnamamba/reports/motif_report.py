@@ -13,47 +13,55 @@ from matplotlib.textpath import TextPath
 from ..analysis.contrasts import Contrast
 from ..analysis.factors import LEAST_IN_GENE_SET, MOST_E, Match
 from ..analysis.motif import Motif, write_meme
+from ..analysis.sites import SITE_COLUMNS
 from ..io import write_table
 from .page import heading, page, paragraph, rounded, table
 
 _EVIDENCE = ("circles", "share", "background_share", "odds_ratio", "log10_p", "e_value")
 _COLUMNS = {
     "motifs": ("id", "consensus", "width", "gc", *_EVIDENCE, "best_match", "match_id", "match_e_value"),
+    "sites": SITE_COLUMNS,
     "factors": ("factor", "family", "motifs", "score"),
     "families": ("family", "factors", "share", "database_share"),
     "gene_sets": ("gene_set", "nes", "p_value", "fdr", "leading_edge"),
 }
+_LAST_COLUMNS = {"motifs": ("low_complexity",)}  # after `contrast`
 MOTIF_FILES = (*(f"{name}.tsv" for name in _COLUMNS), "motifs.meme", "report.html")
 _COLOURS = {"A": "#109648", "C": "#255c99", "G": "#f7a32b", "T": "#d62839"}
 _SHOWN = 15
 
 
-def write_results(folder: Path, contrasts: list[Contrast], database: str) -> None:
+def write_results(folder: Path, contrasts: list[Contrast], inputs: str, database: str, match_repeats: bool) -> None:
     for name, columns in _COLUMNS.items():
         if any(getattr(contrast, name) is not None for contrast in contrasts):
-            rows = (
-                [*(rounded(row.get(column)) for column in columns), contrast.name]
-                for contrast in contrasts
-                for row in getattr(contrast, name) or []
-            )
-            write_table(folder / f"{name}.tsv", [*columns, "contrast"], rows)
+            header = [*columns, "contrast", *_LAST_COLUMNS.get(name, ())]
+            rows = ({**row, "contrast": own.name} for own in contrasts for row in getattr(own, name) or [])
+            write_table(folder / f"{name}.tsv", header, ([rounded(row.get(key)) for key in header] for row in rows))
     write_meme(folder / "motifs.meme", (motif for contrast in contrasts for motif in contrast.found))
     method = paragraph(
         "A discovered motif's shares and odds ratio compare matched circles. "
         f"Matches are Tomtom's against {database}, with an E-value under {MOST_E:g}. A match says that two matrices "
         "look alike, not that the factor binds. A factor's score is the sum of -log10 E over the motifs that match it."
     )
-    parts = (part for contrast in contrasts for part in _section(contrast))
-    (folder / "report.html").write_text(page("eccDNAMamba: motifs", [method, *parts]), encoding="utf-8")
+    parts = (part for contrast in contrasts for part in _section(contrast, match_repeats))
+    (folder / "report.html").write_text(
+        page("eccDNAMamba: motifs", [paragraph(inputs), *parts, heading("Method"), method]), encoding="utf-8"
+    )
 
 
-def _section(contrast: Contrast) -> Iterator[Markup]:
+def _section(contrast: Contrast, match_repeats: bool) -> Iterator[Markup]:
     yield heading(contrast.name)
     yield paragraph(contrast.note, lead=True)
     if not contrast.found:
         return
     header = ["motif", "logo", "in circles", "in background", "odds ratio", "log10 p", "best match", "its logo"]
     yield table(header, map(_motif_cells, contrast.found, contrast.matches))
+    if any(motif.low_complexity for motif in contrast.found):
+        outcome = "doubt its matches" if match_repeats else "it is not matched unless you give --match-repeats"
+        yield paragraph(
+            "A motif of low complexity is a simple repeat, such as the poly-A tail of an Alu. It resembles some "
+            f"factors' matrices whether or not they bind it, so {outcome}."
+        )
     for name, title in (("factors", "Factors"), ("families", "Families"), ("gene_sets", "Gene sets")):
         if rows := getattr(contrast, name):
             yield paragraph(f"{title}: the first {min(_SHOWN, len(rows))} of the {len(rows):,} in {name}.tsv.")
@@ -66,11 +74,12 @@ def _section(contrast: Contrast) -> Iterator[Markup]:
 def _motif_cells(motif: Motif, matches: list[Match]) -> list[Any]:
     forms = {"share": ".1%", "background_share": ".1%", "odds_ratio": ".2f", "log10_p": ".1f"}
     figures = [format(motif.evidence[name], form) if motif.evidence else "" for name, form in forms.items()]
-    match: list[Any] = ["none", ""]
+    match: list[Any] = ["" if motif.low_complexity else "none", ""]
     for target, e_value, flipped in matches[:1]:
         shown = Motif("", target.matrix[::-1, ::-1] if flipped else target.matrix)
         match = [f"{target.name or target.id} (E {e_value:.1g})", logo(shown)]
-    return [motif.id, logo(motif), *figures, *match]
+    flag = f": low complexity, {motif.low_complexity}" if motif.low_complexity else ""
+    return [motif.id + flag, logo(motif), *figures, *match]
 
 
 @cache
@@ -85,8 +94,8 @@ def _outline(letter: str) -> str:
 def logo(motif: Motif) -> Markup:
     """Inline SVG, two bits high. A plotting library takes a thousand times as long."""
     letters = []
-    for place, column in enumerate(motif.matrix):
-        heights, top = column * (2 + column @ np.log2(column.clip(1e-9))), 2.0
+    for place, heights in enumerate(motif.matrix * motif.bits[:, None]):
+        top = 2.0
         for base in np.argsort(heights):
             top -= heights[base]
             if heights[base] > 0.02:

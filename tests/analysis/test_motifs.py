@@ -15,8 +15,10 @@ from eccdnamamba.analysis.discovery import discover
 from eccdnamamba.analysis.enrichment import Comparison
 from eccdnamamba.analysis.factors import Database, factors_of
 from eccdnamamba.analysis.motif import Motif, read_meme, write_meme
+from eccdnamamba.analysis.sites import site_rows
 from eccdnamamba.cli import main
-from eccdnamamba.io import reverse_complement
+from eccdnamamba.io import Fragment, reverse_complement
+from eccdnamamba.io.regions import regions
 
 pytestmark = pytest.mark.slow
 
@@ -146,6 +148,10 @@ def test_the_command_writes_every_file(tmp_path, jaspar, monkeypatch):
     with (tmp_path / "found/motifs.meme").open() as handle:
         assert [len(motif) for motif in biopython_motifs.parse(handle, "minimal")] == table.width.tolist()
 
+    assert set(table.contrast) == {"in.fa vs out.fa"} and "The foreground is in.fa" in page
+    sites = pd.read_table("found/sites.tsv").query("motif == 1 and set == 'foreground'")
+    assert sites.id.nunique() == table.circles[0] and sites.site.str.contains("TGACGTCA").mean() > 0.5
+
     # The same motifs from a file, against a database of the user's.
     write_meme(
         tmp_path / "own.meme", [Motif(m.id, m.matrix, f"({m.name})_(Homo_sapiens)_(DBD_1)") for m in jaspar[::2]]
@@ -153,6 +159,47 @@ def test_the_command_writes_every_file(tmp_path, jaspar, monkeypatch):
     assert main(["motifs", "--motifs-file", "found/motifs.meme", "--database", "own.meme", "-o", "given"]) == 0
     assert pd.read_table("given/motifs.tsv").consensus.tolist() == table.consensus.tolist()
     assert "bZIP" in pd.read_table("given/factors.tsv").family[0]
+
+
+def test_sites_are_where_the_table_says_in_the_circle_and_the_genome():
+    rng, word, genome, circles = random.Random(0), "TTGACCGGATATCGCA", {}, []
+    plain = [Circle("c", random_dna(rng, 90)) for _ in range(400)]
+    for index, circle in enumerate(planted(plain[:200], np.eye(4)[[*map("ACGT".index, word)]], 1, rng, 0.5)):
+        genome[f"c{index}"] = "N" * 7 + circle.sequence[:50] + "NNN" + reverse_complement(circle.sequence[50:])
+        fragments = Fragment(f"c{index}", 7, 57), Fragment(f"c{index}", 60, 100, "-")
+        circles.append(Circle(str(index), circle.sequence, fragments=fragments))
+    (motif,) = discover(circles, plain[200:], max_motifs=1).motifs
+    rows = [row for row in site_rows(motif, circles, plain[200:]) if row["set"] == "foreground"]
+    assert len(rows) > 180 and sum(row["end"] < row["start"] for row in rows) > 50
+
+    def on(strand, bases):
+        return reverse_complement(bases) if strand == "-" else bases
+
+    for row in rows:
+        around = circles[int(row["id"])].sequence * 2
+        assert on(row["strand"], around[row["start"] - 1 :][: len(motif.matrix)]) == row["site"]
+        pieces = (on(sign, genome[chrom][start - 1 : end]) for chrom, start, end, sign in regions(row["location"]))
+        assert "".join(pieces) == row["site"]
+
+
+def test_simple_repeats_are_flagged_and_not_matched_to_factors(tmp_path, jaspar):
+    words = {"A" * 14: "(A)n", "GTTTTTTTTTC": "(T)n", "CA" * 6: "(CA)n", "TGACGTCA": None, "TCTCTACTAAAAATAC": None}
+    given = [Motif(word, 0.02 + 0.92 * np.eye(4)[[*map("ACGT".index, word)]]) for word in words]
+    assert [motif.low_complexity for motif in given] == [*words.values()]
+    assert not any(Motif("", matrix_of(jaspar, name)).low_complexity for name in ("CTCF", "REST", "SRF", "TP53"))
+    write_meme(tmp_path / "given.meme", given[::3])
+    (contrast,) = eccdnamamba.motifs(output=tmp_path / "out", motifs_file=tmp_path / "given.meme")
+    assert [bool(matches) for matches in contrast.matches] == [False, True]
+    assert pd.read_table(tmp_path / "out/motifs.tsv").low_complexity[0] == "(A)n"
+    assert "low complexity, (A)n" in (tmp_path / "out/report.html").read_text()
+    assert all(eccdnamamba.motifs(motifs_file=tmp_path / "given.meme", match_repeats=True)[0].matches)
+
+
+def test_finding_nothing_suggests_the_reverse_contrast():
+    rng = random.Random(0)
+    first, second = ([random_dna(rng, 80) for _ in range(60)] for _ in range(2))
+    (contrast,) = eccdnamamba.motifs(first, background=second)
+    assert contrast.name == "input vs background" and "swap the input and --background" in contrast.note
 
 
 def test_a_models_calls_give_the_papers_contrasts(tmp_path, tiny_classifier, jaspar):
