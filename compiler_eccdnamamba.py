@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 _SOURCES = [Path(__file__).with_name(f"{name}_eccdnamamba.py") for name in ("kernels", "matmul", "simd", "compiler")]
 # Without OpenMP or TBB, numba's thread pool aborts the process if two threads launch kernels at once.
 _launching = threading.Lock()
+_builds: dict[tuple, Callable] = {}
+_pool = threading.local()  # numba's number of threads belongs to the calling thread
 
 
 @cache
@@ -72,12 +74,10 @@ def _announce() -> None:
     log.warning(f"Compiling the model's CPU kernels, which takes up to half a minute{kept}")
 
 
-@cache
-def _compiled(kernel: Callable, kinds: tuple) -> Callable:
-    """One build of a kernel for all sizes and strides. `kinds` holds (dtype, rank) for arrays, else (value, 0)."""
-    signature = tuple(
-        numba.types.Array(numba.from_dtype(kind), rank, "A") if rank else numba.typeof(kind) for kind, rank in kinds
-    )
+def _compile(kernel: Callable, values: list[Any]) -> Callable:
+    """One build of a kernel, for all sizes and strides."""
+    kinds = map(numba.typeof, values)
+    signature = tuple(kind.copy(layout="A") if isinstance(kind, numba.types.Array) else kind for kind in kinds)
     if package := _shared_package():
         kernel = getattr(import_module(f"{package}.{kernel.__module__.rpartition('.')[2]}"), kernel.__name__)
     # The loops hold no array expressions, so only `prange` is parallel.
@@ -93,11 +93,16 @@ def _compiled(kernel: Callable, kinds: tuple) -> Callable:
 
 
 def launch(kernel: Callable, *arguments: Any) -> None:
-    values: list[Any] = [value.detach().numpy() if isinstance(value, Tensor) else value for value in arguments]
-    kinds: tuple = tuple((value.dtype, value.ndim) if hasattr(value, "dtype") else (value, 0) for value in values)
+    """Call it with gradients off. A kernel's arrays always have the same ranks and dtypes."""
+    values = [value.numpy() if isinstance(value, Tensor) else value for value in arguments]
+    key = kernel, *[value for value in values if type(value) is tuple]
     threads = torch.get_num_threads()
     with _launching:
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-        _compiled(kernel, kinds)(*values)
+        if key not in _builds:
+            _builds[key] = _compile(kernel, values)
+        if getattr(_pool, "threads", 0) != threads:
+            numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+            _pool.threads = threads
+        _builds[key](*values)
     if torch.get_num_threads() != threads:  # starting numba's pool resets the OpenMP runtime that torch shares
         torch.set_num_threads(threads)

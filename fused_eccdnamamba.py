@@ -1,5 +1,6 @@
 """The numba kernels as differentiable torch functions, with the signatures of those in `scan_eccdnamamba.py`."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -27,11 +28,25 @@ _FEW_ROWS = 64  # too few to repay rearranging the weights
 
 def _rows(x: Tensor) -> Tensor:
     """float32, with a contiguous last dimension."""
-    return x.float() if x.stride(-1) == 1 else x.float().contiguous()
+    return x if x.dtype == torch.float32 and x.stride(-1) == 1 else x.float().contiguous()
 
 
 def _blocks(x: Tensor) -> int:
     return -(-len(x) // BLOCK)
+
+
+class _Inference:
+    """The context of a forward pass that no backward pass will follow."""
+
+    needs_input_grad = (False, False)
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        pass
+
+
+def _apply(function: Any, *inputs: Any) -> Any:
+    """`function.apply`, which on a small tile takes as long as some kernels do."""
+    return function.apply(*inputs) if torch.is_grad_enabled() else function.forward(_Inference(), *inputs)
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
@@ -121,22 +136,24 @@ class _Norm(torch.autograd.Function):
         return dx, dgate, dweight.sum(0, keepdim=True), None
 
 
+@cache
 def _absent(*shape: int) -> Tensor:
-    return torch.empty(0, *shape, dtype=torch.float32, device="cpu")
+    with torch.inference_mode(False):
+        return torch.empty(0, *shape, dtype=torch.float32, device="cpu")
 
 
 def fused_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     in_float32 = x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     if not (_X86 and in_float32 and x.numel() >= _FEW_ROWS * x.shape[-1] and x.shape[-1] == weight.shape[1]):
         return F.linear(x, weight, bias)
-    y = _Linear.apply(x.flatten(0, -2), weight)
+    y = _apply(_Linear, x.flatten(0, -2), weight)
     return (y if bias is None else y.add_(bias)).unflatten(0, x.shape[:-1])
 
 
 def fused_convolve(x: Tensor, weight: Tensor, bias: Tensor, tile: Tile, history: Tensor | None = None) -> Tensor:
     taps = torch.cat([weight.T, bias[None]])
     before = _absent(x.shape[1]) if history is None else _rows(history)
-    return _Convolve.apply(_rows(x), _rows(taps), before, tile).to(x.dtype)
+    return _apply(_Convolve, _rows(x), _rows(taps), before, tile).to(x.dtype)
 
 
 def fused_scan(
@@ -144,7 +161,7 @@ def fused_scan(
     initial: Tensor | None = None, return_final: bool = False,
 ) -> tuple[Tensor, Tensor | None]:  # fmt: skip
     start = _absent(B.shape[1], x.shape[2]) if initial is None else initial.mT
-    y, final = _Scan.apply(tile, return_final, *map(_rows, (x.flatten(1), dt, A, B, C, D, start)))
+    y, final = _apply(_Scan, tile, return_final, *map(_rows, (x.flatten(1), dt, A, B, C, D, start)))
     return y.view(x.shape).to(x.dtype), final.mT if return_final else None
 
 
@@ -154,4 +171,4 @@ def fused_ring(x: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor
 
 def fused_norm(x: Tensor, weight: Tensor, eps: float, gate: Tensor | None = None) -> Tensor:
     gate = _absent(x.shape[1]) if gate is None else _rows(gate)
-    return _Norm.apply(_rows(x), gate, _rows(weight[None]), float(eps)).to(weight.dtype)
+    return _apply(_Norm, _rows(x), gate, _rows(weight[None]), float(eps)).to(weight.dtype)

@@ -5,7 +5,7 @@ sees a pad, which is why padding cannot change a result. All that a device needs
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -36,6 +36,7 @@ class Tile:
     offsets: Tensor
     circular: bool = False
     continues: bool = False
+    _closings: dict[int, Tensor] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, lengths: list[int], device: Any, circular: bool = False, continues: bool = False) -> "Tile":
@@ -75,8 +76,10 @@ class Tile:
 
     def closing(self, count: int) -> Tensor:
         """The `count` tokens that precede each row's first when the row is a circle: (rows * count,)."""
-        before = torch.arange(-count, 0, device=self.offsets.device)
-        return (self.offsets[:-1, None] + before % self.counts[:, None]).flatten()
+        if count not in self._closings:
+            before = torch.arange(-count, 0, device=self.offsets.device)
+            self._closings[count] = (self.offsets[:-1, None] + before % self.counts[:, None]).flatten()
+        return self._closings[count]
 
     def sums(self, values: Tensor) -> Tensor:
         """Each row's sum of (tokens, width) values."""
