@@ -19,7 +19,8 @@ from .scan_eccdnamamba import CHUNK, Scan, convolve, norm, ring, scan
 log = logging.getLogger(__name__)
 
 MAMBA_SSM_CHUNK = 256
-CPU_TILES = TileSizes(usual=2048, most=12_288)
+CPU_TILES = TileSizes(usual=4096, most=12_288)
+_FEWEST_TOKENS = 2048  # in a wide model's tile, to repay rearranging its weights
 _REUSED_BYTES = 31 << 20  # glibc maps a larger block afresh each time
 # Elements in the widest tensor of a tile on an accelerator. mamba-ssm's offsets are int32, and past 2**31 elements
 # it is silently wrong, so this also keeps each of its calls well inside that limit.
@@ -137,7 +138,8 @@ def tile_sizes(config: BiMambaConfig, device: torch.device, backend: Backend) ->
         if not torch.compiler.is_compiling():
             _keep_freed_memory()
         usual, most = CPU_TILES
-        return TileSizes(usual, max(usual, min(most, _REUSED_BYTES // (4 * projected))))
+        fitting = max(_FEWEST_TOKENS, _REUSED_BYTES // (4 * projected))
+        return TileSizes(min(usual, fitting), min(most, fitting))
     chunk = MAMBA_SSM_CHUNK if backend.name == "mamba-ssm" else CHUNK
     chunk_states = config.inner_size * config.state_size // chunk
     laps = 2 if config.topology == "ring" else 1

@@ -54,7 +54,9 @@ def main() -> None:
     spawn, rows = multiprocessing.get_context("spawn"), []
     pools = [ProcessPoolExecutor(1, spawn, _use, (checkout,)) for checkout in (ROOT, options.other.resolve())]
     for work in options.works:
-        rounds = [[pool.submit(_time, work, options.data).result() for pool in pools] for _ in range(options.rounds + 1)]
+        rounds = [
+            [pool.submit(_time, work, options.data).result() for pool in pools] for _ in range(options.rounds + 1)
+        ]
         own, other = (statistics.median(times) for times in zip(*rounds[1:], strict=True))
         rows.append([work, f"{own:.3f}", f"{other:.3f}", f"{other / own:.2f}"])
     print_table(["work", "s", "the other's s", "x faster"], rows)

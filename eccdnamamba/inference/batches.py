@@ -14,6 +14,7 @@ from .runtime import Runtime
 @torch.no_grad()
 def run_network(network: Any, rows: Sequence[np.ndarray], runtime: Runtime, budget: int | None) -> torch.Tensor:
     """An encoder's pooled states, or a classifier's logits: (rows, width), on the CPU."""
+    runtime.announce(network.config)
     is_encoder = isinstance(network, BiMambaModel)
     outputs = torch.empty(len(rows), network.config.hidden_size if is_encoder else network.config.num_labels)
     for batch in token_batches(rows, budget or runtime.inference_tokens):

@@ -2,10 +2,11 @@
 
 import atexit
 import json
+import logging
 import os
 import sys
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
@@ -14,7 +15,11 @@ import torch
 import torch.distributed as dist
 from tqdm.auto import tqdm
 
+from ..backends_eccdnamamba import choose_backend
+from ..configuration_eccdnamamba import BiMambaConfig
 from ..errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -25,10 +30,11 @@ class Runtime:
     dtype: str | None
     rank: int = 0
     world_size: int = 1
+    _announced: set[str] = field(default_factory=set, compare=False, repr=False)
 
     @classmethod
     def choose(cls, device: str | None, dtype: str | None) -> "Runtime":
-        """One process, by default on any accelerator."""
+        """One process, by default on any accelerator but a Mac's, whose speed and results are unmeasured."""
         return cls(_device(device), dtype)
 
     def distributed(self) -> "Runtime":
@@ -58,6 +64,17 @@ class Runtime:
         """The default token budget of a batch that needs no gradients."""
         return 16_384 if self.device.type == "cpu" else 131_072
 
+    def announce(self, config: Any) -> None:
+        """Say once where and how a model with this config runs."""
+        message = f"Running on {self.device} in {'bfloat16' if self.bf16 else 'float32'}"
+        if config.model_type == BiMambaConfig.model_type:
+            backend = choose_backend(config, self.device, torch.float32).name
+            message += f", with the {backend} back end"
+            message += " (mamba-ssm would be faster)" * (self.device.type == "cuda" and backend == "torch")
+        if message not in self._announced:
+            self._announced.add(message)
+            log.info(message)
+
     def progress(self, unit: str, **details: Any) -> Any:
         """A bar for a terminal or a notebook. On a pipe it would fill the log, and fail if the reader went away."""
         shown = self.is_main and sys.stderr is not None
@@ -85,8 +102,9 @@ class Runtime:
 
 def _device(name: str | None) -> torch.device:
     accelerator = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
+    default = "cpu" if accelerator is None or accelerator.type == "mps" else accelerator
     try:
-        device = torch.device(name or accelerator or "cpu")
+        device = torch.device(name or default)
     except RuntimeError:
         raise InputError(f"--device {name!r} is not a device such as cpu, cuda, cuda:1 or mps") from None
     if device.type == "cpu":

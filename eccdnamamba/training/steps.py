@@ -1,7 +1,9 @@
 """What each optimiser step sees. It depends on the seed and the step alone, not on the processes or on a restart."""
 
 import math
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,9 +34,9 @@ class Steps(torch.utils.data.Dataset):
     fitting_tokens: int  # in a pass, unless the options say otherwise
     _epochs: dict[int, np.ndarray] = field(default_factory=dict)  # the latest one
 
-    @property
+    @cached_property
     def per_epoch(self) -> int:
-        return math.ceil(len(self._order(next(iter(self._epochs), 0))) / self.options.batch_size)
+        return math.ceil(len(self._order(0)) / self.options.batch_size)
 
     def _order(self, epoch: int) -> np.ndarray:
         if epoch not in self._epochs:
@@ -62,6 +64,25 @@ class Steps(torch.utils.data.Dataset):
             "batches": [_packed(examples, chosen) for chosen in passes or [[shortest]]],
             "weights": [float(weights[chosen].sum()) for chosen in passes] or [0.0],
         }
+
+
+class Prefetched(torch.utils.data.Dataset):
+    """Builds the next step while a device works on this one.
+
+    It uses a thread: under spawn, a worker process would run the user's script again.
+    """
+
+    def __init__(self, steps: Steps, thread: Executor) -> None:
+        self.steps, self.thread = steps, thread
+        self.started: dict[int, Future] = {}
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, step: int) -> dict[str, Any]:
+        wanted = range(step, min(step + 2, len(self)))
+        self.started = {n: self.started.get(n) or self.thread.submit(self.steps.__getitem__, n) for n in wanted}
+        return self.started[step].result()
 
 
 def _packed(examples: Examples, chosen: list[int]) -> dict[str, torch.Tensor]:

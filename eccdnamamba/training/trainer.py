@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import product
@@ -22,7 +23,7 @@ from ..inference.runtime import Runtime
 from .averaging import WeightAverage
 from .checkpoints import Checkpoints
 from .objectives import Objective
-from .steps import Steps
+from .steps import Prefetched, Steps
 from .workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -141,7 +142,10 @@ class StepTrainer(Trainer):
 
     def run(self) -> list[dict[str, float]]:
         """Train, from the last checkpoint if there is one, and return the dev metrics of each evaluation."""
-        self.train(resume_from_checkpoint=self.checkpoints.start and str(self.checkpoints.start))
+        self.runtime.announce(self.network.config)
+        with ThreadPoolExecutor(1) as thread:
+            self.prefetched = Prefetched(self.steps, thread)
+            self.train(resume_from_checkpoint=self.checkpoints.start and str(self.checkpoints.start))
         if not self._history() or self._history()[-1]["step"] < self.state.global_step:
             self.evaluate()
         with self._scored_weights():
@@ -154,9 +158,7 @@ class StepTrainer(Trainer):
         """`Checkpoints` restores the weights."""
 
     def get_train_dataloader(self) -> DataLoader:
-        # A step takes milliseconds to build. On a GPU that is worth overlapping; on a CPU there is no core to spare.
-        workers = 2 if self.runtime.device.type == "cuda" else 0
-        return DataLoader(self.steps, collate_fn=itemgetter(0), num_workers=workers)
+        return DataLoader(self.prefetched, collate_fn=itemgetter(0))
 
     def get_optimizer_cls_and_kwargs(self, args: TrainingArguments, model: Any = None) -> Any:  # type: ignore[override]
         kind, options = super().get_optimizer_cls_and_kwargs(args, model)

@@ -109,3 +109,18 @@ def test_a_killed_run_resumes(tmp_path, labelled_table):
     assert (tmp_path / "killed/model.safetensors").read_bytes() == (
         tmp_path / "straight/model.safetensors"
     ).read_bytes()
+
+
+@pytest.mark.slow
+def test_a_script_with_no_main_guard_trains_once_under_spawn(tmp_path, labelled_table, tiny_model):
+    script = f"""
+import logging, multiprocessing, eccdnamamba
+multiprocessing.set_start_method("spawn")
+logging.basicConfig(level=logging.INFO)
+print("started")
+eccdnamamba.finetune({str(labelled_table)!r}, "model", model={str(tiny_model)!r}, max_steps=3)
+"""
+    (tmp_path / "script.py").write_text(script)
+    done = run_python("script.py", cwd=tmp_path)
+    assert done.stdout.count("started") == done.stderr.count("Running on") == 1
+    assert (tmp_path / "model/model.safetensors").is_file()
