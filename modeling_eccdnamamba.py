@@ -22,6 +22,8 @@ from .layers_eccdnamamba import Mixer, Projection, ResidualProjection, RMSNorm, 
 from .packing_eccdnamamba import Direction, Packing, is_exporting
 from .scan_eccdnamamba import at_least_float32
 
+_MANY_TOKENS = 2**18  # a larger batch is embedded tile by tile, which halves its memory
+
 
 class BiMambaPreTrainedModel(PreTrainedModel):
     config_class = BiMambaConfig
@@ -109,10 +111,12 @@ class BiMambaModel(BiMambaPreTrainedModel):
         packing = Packing(config, mask, position_ids, tile_sizes(config, mask.device, backend), pool_first)
 
         def read(stack: Stack, direction: Direction) -> list[Tensor]:
-            layers = stack(direction.take(embeds), direction.runs, backend, packing.circular, keep_layers)
+            inputs = map(self.embeddings, direction.take(input_ids)) if by_tile else direction.take(embeds)
+            layers = stack(inputs, direction.runs, backend, packing.circular, keep_layers)
             return [direction.pool(pieces) if pool_first else direction.align(pieces) for pieces in layers]
 
-        embeds = self.embeddings(input_ids) if inputs_embeds is None else inputs_embeds
+        by_tile = pool_first and inputs_embeds is None and not is_exporting() and mask.numel() > _MANY_TOKENS
+        embeds: Any = self.embeddings(input_ids) if inputs_embeds is None and not by_tile else inputs_embeds
         *forward_layers, forward = read(self.forward_stack, packing.forward)
         *backward_layers, backward = read(self.backward_stack, packing.backward)
         fused = self.fusion(torch.cat([forward, backward], dim=1))

@@ -133,8 +133,8 @@ class Direction:
         self.runs = plan_tiles(read.lengths, packing.sizes, read.offsets.device, packing.circular)
         self.sizes = [tile.size for run in self.runs for tile in run]
 
-    def take(self, padded: Tensor) -> Iterator[Tensor]:
-        """The tiles of (batch, length, width) states. They are made one by one, so that a long row is held once."""
+    def take(self, padded: Any) -> Iterator[Tensor]:
+        """The tiles of (batch, length, ...) ids or states. They are made one by one, so a long row is held once."""
         tokens = padded.flatten(0, 1)
         if tokens.requires_grad:  # each selection's gradient is as large as the whole batch
             return iter(tokens.index_select(0, self._sources).split(self.sizes))

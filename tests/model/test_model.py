@@ -114,6 +114,14 @@ def test_pooling_and_a_row_of_pads(pooling):
     assert not pooled[1].any()
 
 
+def test_embedding_tile_by_tile_changes_nothing(monkeypatch, tile_tokens):
+    tile_tokens(100)
+    model, ids = build(fusion="linear"), padded(rows(350, 12, 40), "left")
+    expected = model(ids, pooled_only=True).pooler_output
+    monkeypatch.setattr("eccdnamamba.modeling_eccdnamamba._MANY_TOKENS", 0)
+    assert torch.equal(model(ids, pooled_only=True).pooler_output, expected)
+
+
 @pytest.mark.parametrize("tile", [1, 10])
 def test_a_long_ring_with_heads_that_forget_and_one_that_remembers_the_whole_lap(backend, tile_tokens, tile):
     tile_tokens(tile)
