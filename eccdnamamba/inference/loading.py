@@ -50,7 +50,7 @@ def load(
     Args:
         model: A folder, a Hub id, a loaded model, or a transformers model, which is copied. The default is the
             bundled model, and "authentic" is the bundled classifier, unless a model's folder here has that name.
-        device: "cpu", "cuda", "cuda:1" or "mps". By default, a GPU if there is one.
+        device: "cpu", "cuda", "cuda:1" or "mps". By default, a GPU if there is one, but the CPU on a Mac.
         dtype: "float32" or "bfloat16". By default, bfloat16 on a CUDA GPU that has it.
         tokenizer: A transformers model's tokenizer. By default, the one in the folder or repo that it came from.
         trust_remote_code: Let a classifier of another architecture run its own code.

@@ -27,7 +27,7 @@ def test_pretraining_learns_and_filters_long_circles(tmp_path, labelled_table):
     assert metrics["dev"]["loss"] < metrics["dev"]["unigram_loss"] - 0.1
     assert sum(metrics["circles"].values()) == 160
     assert "long" in (tmp_path / "model.skipped.tsv").read_text()
-    assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".py", ".json", ".safetensors", ".md", ".txt"}
+    assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".py", ".json", ".safetensors", ".md"}
     assert json.loads((tmp_path / "model/metrics.json").read_text()) == metrics
 
 
