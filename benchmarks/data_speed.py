@@ -1,13 +1,10 @@
-"""Whole jobs on real circles: `embed` beside the peer, and where a training step's time goes."""
+"""`embed` on real circles, beside the peer."""
 
 import tempfile
-import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -17,9 +14,6 @@ from peer import Peer
 import eccdnamamba
 from eccdnamamba.data.tokens import StrandEncoder
 from eccdnamamba.inference.checkpoint import load_network, load_tokenizer
-from eccdnamamba.layers_eccdnamamba import Mixer, Stack
-from eccdnamamba.training.steps import Steps
-from eccdnamamba.training.trainer import StepTrainer
 
 
 @torch.no_grad()
@@ -68,38 +62,3 @@ def embed(data: Path) -> None:
         print_table(
             ["circles", "the peer's batches", "s", "peer s (chunk)", "x faster"], _embed_rows(data, Path(folder))
         )
-
-
-def _step_rows(data: Path) -> Iterator[list[object]]:
-    totals: Counter[str] = Counter()
-
-    def watch(kind: type, method: str, measure: Callable[..., float] | None = None) -> Any:
-        original = getattr(kind, method)
-
-        def watched(self: Any, *arguments: Any, **options: Any) -> Any:
-            start = time.perf_counter_ns()
-            amount = int(measure(self, *arguments)) if measure and self.training else 0
-            result = original(self, *arguments, **options)
-            totals[kind.__name__] += amount if measure else time.perf_counter_ns() - start
-            return result
-
-        return patch.object(kind, method, watched)
-
-    # A stack is given real tokens only; what its mixers get beyond those is filling.
-    given = watch(Stack, "forward", lambda stack, pieces, *_: len(stack.layers) * sum(map(len, pieces)))
-    computed = watch(Mixer, "scan", lambda mixer, hidden, *_: len(hidden))
-    dev = list(eccdnamamba.read_circles(data / "dev.tsv.gz"))[:16]
-    with given, computed, watch(Steps, "__getitem__"), watch(StepTrainer, "training_step"):
-        for command, steps, options in (("pretrain", 15, {"model": eccdnamamba.__path__[0]}), ("finetune", 60, {})):
-            totals.clear()
-            with tempfile.TemporaryDirectory() as folder:
-                getattr(eccdnamamba, command)(
-                    data / "train.tsv.gz", f"{folder}/out", dev=dev, max_steps=steps, **options
-                )
-            step = totals["Steps"] + totals["StepTrainer"]
-            shares = [1 - totals["Stack"] / totals["Mixer"], totals["Steps"] / step]
-            yield [f"`{command}`", f"{step / steps / 1e6:.0f}", *(f"{share:.1%}" for share in shares)]
-
-
-def steps(data: Path) -> None:
-    print_table(["default step", "ms", "tokens that are padding", "time on data"], list(_step_rows(data)))

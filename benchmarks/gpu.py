@@ -6,7 +6,7 @@
 2. Tokens a second and peak memory, beside the authors' recipe: the same kernels on random batches of 6 padded rows.
 3. With --pretrain-steps (and the package's other dependencies), more pre-training of the bundled model.
 
-Exits with 1 if a check fails. `--device cpu --preset tiny` is a dry run of the script itself.
+Exits with 1 if a check fails. `--device cpu --presets tiny` is a dry run of the script itself.
 """
 
 import argparse
@@ -158,7 +158,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, help="a folder with train.tsv.gz and dev.tsv.gz of real circles")
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--preset", default="paper")
+    parser.add_argument("--presets", nargs="+", default=["small", "paper"])
     parser.add_argument("--circles", type=int, default=576)
     parser.add_argument("--batch-tokens", type=int, default=6144)
     parser.add_argument("--pretrain-steps", type=int, default=0)
@@ -170,8 +170,9 @@ def main() -> int:
     if options.pretrain_steps and not options.data:
         parser.error("--pretrain-steps needs --data")
     passed = agreement(device)
-    rows = throughput(device, options.preset, length_mix(options.data, options.circles), options.batch_tokens)
-    print_table(["input", "work", "tokens/s", "authors' recipe", "x faster (target: 2)"], rows)
+    for preset in options.presets:
+        rows = throughput(device, preset, length_mix(options.data, options.circles), options.batch_tokens)
+        print_table([preset, "work", "tokens/s", "authors' recipe", "x faster (target: 2)"], rows)
     if options.pretrain_steps:
         pretrain_longer(options.data, options.pretrain_steps, options.output)
     return 0 if passed else 1

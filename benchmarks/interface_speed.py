@@ -1,4 +1,4 @@
-"""Start-up, and each command and pipeline on 1, 1,000 and 100,000 short circles, where overheads show most."""
+"""Start-up, and each command and pipeline on many short circles, where overheads show most, and on long ones."""
 
 import os
 import random
@@ -17,7 +17,7 @@ from measure import medians, print_table, seconds
 import eccdnamamba
 from eccdnamamba.inference.checkpoint import BUNDLED, quiet
 
-COUNTS = (1, 1_000, 100_000)
+COUNTS = (1, 1_000, 10_000)
 _STEPS = 20
 
 
@@ -49,6 +49,18 @@ def _write_inputs(folder: Path) -> None:
         (folder / f"{count}.tsv").write_text(f"label\tsequence\n{rows}")
 
 
+def _pipeline(task: str, model: Path, mask: str = "") -> Callable[[list[str]], None]:
+    with quiet():
+        pipeline: Any = transformers.pipeline(task, str(model), trust_remote_code=True)
+    options = {"feature-extraction": {"pooled": True}, "text-classification": {"force": True}}.get(task, {})
+
+    def run(texts: list[str]) -> None:
+        deque(pipeline((text[:40] + mask + text[40:] for text in texts), **options), maxlen=0)
+
+    run(["ACGGT" * 20])
+    return run
+
+
 def _rows(folder: Path) -> Iterator[list[object]]:
     classifier, genome = folder / "classifier", ["--genome", folder / "genome.fa"]
     eccdnamamba.finetune(folder / "1000.tsv", classifier, max_steps=1)
@@ -64,16 +76,8 @@ def _rows(folder: Path) -> Iterator[list[object]]:
         )
 
     def pipeline(task: str, model: Path, mask: str = "") -> Callable[[int], float]:
-        with quiet():
-            run: Any = transformers.pipeline(task, str(model), trust_remote_code=True, batch_size=64)
-        options = {"return_tensors": True} if task == "feature-extraction" else {}
-        run(texts(1)[0] + mask)
-
-        def timed(count: int) -> float:
-            inputs = (text[:40] + mask + text[40:] for text in texts(count))
-            return seconds(lambda: deque(run(inputs, **options), maxlen=0))
-
-        return timed
+        run = _pipeline(task, model, mask)
+        return lambda count: seconds(partial(run, texts(count)))
 
     few = ["--force", "--max-steps", _STEPS, "--dev", folder / "1.tsv"]
     works = {
@@ -95,3 +99,23 @@ def interfaces() -> None:
     with tempfile.TemporaryDirectory() as folder:
         _write_inputs(Path(folder))
         print_table(["seconds for", *(f"{count:,}" for count in COUNTS)], _rows(Path(folder)))
+
+
+def long_circles() -> None:
+    sizes = [(100, 300), (1, 10_000), (1, 200_000)]
+    with tempfile.TemporaryDirectory() as folder:
+        saved = Path(folder, "classifier")
+        eccdnamamba.save("authentic", saved)
+        model = eccdnamamba.load(saved)
+        works: dict[str, Callable[[list[str]], Any]] = {
+            "`predict`": partial(model.predict, force=True),
+            "`text-classification`": _pipeline("text-classification", saved),
+            "`feature-extraction`": _pipeline("feature-extraction", BUNDLED),
+            "`fill-mask`": _pipeline("fill-mask", BUNDLED, "[MASK]"),
+            "`explain`": partial(model.explain, force=True),
+        }
+        rng = random.Random(0)
+        inputs = [["".join(rng.choices("ACGT", k=length)) for _ in range(count)] for count, length in sizes]
+        model.explain(inputs[0][:1])
+        rows = ([name, *(f"{seconds(partial(work, texts)):.2f}" for texts in inputs)] for name, work in works.items())
+        print_table(["seconds for", *(f"{count} x {length:,} bp" for count, length in sizes)], rows)

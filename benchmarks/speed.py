@@ -29,11 +29,11 @@ def main() -> None:
         "paper": model_speed.paper,
         "ring": model_speed.ring,
         "embed": partial(data_speed.embed, options.data),
-        "steps": partial(data_speed.steps, options.data),
         "length": partial(length_speed.length, options.plot),
         "paper-length": length_speed.paper_length,
         "startup": interface_speed.startup,
         "interfaces": interface_speed.interfaces,
+        "long": interface_speed.long_circles,
         "motifs": motif_speed.discovery,
     }
     if unknown := set(options.parts) - set(parts):
@@ -42,7 +42,7 @@ def main() -> None:
     print(f"torch {torch.__version__}, transformers {transformers.__version__}, {torch.get_num_threads()} threads")
     for name in options.parts or parts:
         print(f"\n## {name}")
-        if name in ("embed", "steps") and options.data is None:
+        if name == "embed" and options.data is None:
             print("\nNot run: it needs --data.")
         else:
             parts[name]()

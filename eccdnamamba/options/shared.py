@@ -51,7 +51,7 @@ def trust_remote_code() -> Any:
 class DeviceOptions(Options):
     section = "hardware"
 
-    device: str | None = option(None, "cpu, cuda, cuda:1 or mps", otherwise="a GPU if there is one, but the CPU on a Mac")
+    device: str | None = option(None, "cpu, cuda, cuda:1 or mps", otherwise="a GPU if there is one, except on a Mac")
     dtype: Literal["float32", "bfloat16"] | None = option(
         None, "the precision", otherwise="bfloat16 on a CUDA GPU that has it, else float32"
     )
