@@ -27,17 +27,27 @@ class PackedPipeline(transformers.Pipeline):
     def check_model_type(self, supported_models: Any) -> None:
         """transformers' lists name only its own models."""
 
-    def run_single(self, inputs: Any, *parameters: dict[str, Any]) -> Any:
-        return next(self.get_iterator([inputs], 0, 1, *parameters))
+    def run_single(self, inputs: Any, before: dict, during: dict, after: dict) -> Any:
+        return next(self._results([self.preprocess(inputs, **before)], during, after))
 
     def get_iterator(
         self, inputs: Any, num_workers: int, batch_size: int, before: dict, during: dict, after: dict
     ) -> Iterator[Any]:
         if hasattr(inputs, "__getitem__") and hasattr(inputs, "__len__"):  # a torch data set need not iterate
             inputs = map(inputs.__getitem__, range(len(inputs)))
-        for batch in self._batches((self.preprocess(text, **before) for text in inputs), batch_size):
-            for item, output in zip(batch, self.forward(batch, **during), strict=True):
-                yield self.postprocess(item | {"output": output}, **after)
+        for batch in self._batches(self._items(inputs, before), batch_size):
+            yield from self._results(batch, during, after)
+
+    def _items(self, inputs: Iterable[Any], before: dict) -> Iterator[Item]:
+        for number, text in enumerate(inputs, 1):
+            try:
+                yield self.preprocess(text, **before)
+            except ValueError as error:
+                raise ValueError(f"input {number}: {error}") from None
+
+    def _results(self, batch: list[Item], during: dict, after: dict) -> Iterator[Any]:
+        for item, output in zip(batch, self.forward(batch, **during), strict=True):
+            yield self.postprocess(item | {"output": output}, **after)
 
     def _batches(self, items: Iterable[Item], most: int) -> Iterator[list[Item]]:
         budget = _CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS

@@ -132,6 +132,7 @@ def test_circles_share_passes_and_a_stream_is_read_as_needed(tiny_classifier, mo
     [
         (" \n", {}, "empty"),
         ("AC[MASK]GT", {}, "position 3"),
+        (["ACGT", "AXC"], {}, "input 2: 'X' at position 2"),
         ("ACGT", {"cut": "random"}, "known or unknown"),
         ({"text": "ACGT", "text_pair": "ACGT"}, {}, "not a text pair"),
         ([["ACGT", "ACGT"]], {}, "as a string, not a list"),

@@ -21,7 +21,12 @@ features = tf.pipeline("feature-extraction", source, **remote)([alu, alu[:30].lo
 assert torch.tensor(features[0]).shape == (1, len(tokens) + 1, 128)
 assert tf.pipeline("text-classification", source, **remote)(alu)[0]["label"] in ("LABEL_0", "LABEL_1")
 
-for kind in (tf.AutoModel, tf.AutoModelForMaskedLM, tf.AutoModelForSequenceClassification):
+for kind in (
+    tf.AutoModel,
+    tf.AutoModelForMaskedLM,
+    tf.AutoModelForTokenClassification,
+    tf.AutoModelForSequenceClassification,
+):
     model = kind.from_pretrained(source, **remote)
     model.save_pretrained(f"{scratch}/{kind.__name__}")
     before, after = model.state_dict(), kind.from_pretrained(f"{scratch}/{kind.__name__}", **remote).state_dict()
