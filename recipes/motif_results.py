@@ -1,4 +1,4 @@
-"""The paper's section 5 on the `cancer_short` classifier: the table and figures of docs/cancer-motifs.md."""
+"""The paper's section 5 on the `cancer_short` classifier: the table and figure of docs/cancer-motifs.md."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +10,6 @@ from task_results import Runs
 
 import eccdnamamba
 from eccdnamamba.analysis.contrasts import Contrast
-from eccdnamamba.reports.circle_plot import plot_circle
 from eccdnamamba.reports.motif_report import logo
 
 _TASK, _LOGOS = "cancer_short", 4
@@ -52,14 +51,11 @@ def cancer_motifs(runs: Runs) -> None:
     cancer, healthy = ([circle for circle in circles if circle.label == label] for label in ("cancer", "healthy"))
     results = {}
     for matched, match_gc in (("length", False), ("length and GC", True)):
-        (by_label,) = eccdnamamba.motifs(cancer, background=healthy, match_gc=match_gc)
+        find = partial(eccdnamamba.motifs, match_gc=match_gc, match_repeats=True)
+        (by_label,) = find(cancer, background=healthy)
         by_label.name = "cancer vs healthy"
-        by_prediction = eccdnamamba.motifs(circles, runs.output / f"motifs {matched}", model=model, match_gc=match_gc)
+        by_prediction = find(circles, runs.output / f"motifs {matched}", model=model)
         results[matched] = [*by_prediction, by_label]
     header = ["matched in", "contrast", "motifs", "their GC", "with a CpG", "C2H2 among factors", "first factors"]
     print_table(header, ([name, one.name, *_summary(one)] for name, some in results.items() for one in some))
     (runs.output / "cancer-motifs.svg").write_text("\n".join(_figure(results)) + "\n")
-
-    first = next(circle for circle in runs.circles(_TASK, "test") if circle.label == "cancer")
-    for result in eccdnamamba.explain([first], model=model, target="cancer") or []:
-        plot_circle(result).savefig(runs.output / "cancer-circle.png", dpi=90)

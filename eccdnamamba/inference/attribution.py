@@ -111,6 +111,7 @@ class Attributor:
 
     def explain(self, circle: Circle, target: int | None, steps: int | None) -> Explanation:
         config = self.network.config
+        self.runtime.announce(config)
         # Sorted, so that a circle gets the same baselines whichever strand was given.
         texts = sorted(strand[0] for strand in strands_of([circle.sequence], self.encoder.stranded, self.encoder.cut))
         strands = [_Strand(self, text, index > 0) for index, text in enumerate(texts)]

@@ -1,0 +1,1 @@
+"""The web app that `demo` serves."""
