@@ -8,41 +8,34 @@ Run it whenever the encoder changes. FOLDER has `authentic_gc` to train on, and 
 import argparse
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import save_file
+from safetensors.torch import save
 from studies import SPLITS, STUDIES, Studies
+from tables import print_table
 
 import eccdnamamba
-from eccdnamamba import Circle, LoadedModel
 from eccdnamamba.data.pseudo_circles import CIRCLE_LABEL, PSEUDO_LABEL
-from eccdnamamba.hub.saving import save_model
 from eccdnamamba.inference.bundled_classifier import ENCODER_FILE, FOLDER, HEAD_FILE, METRICS_FILE, bundled_encoder
-from eccdnamamba.inference.checkpoint import BASELINES_FILE
-
-# These are the labels of `controls`, so that its output can be given to `evaluate`.
-_LABELS = {"authentic": CIRCLE_LABEL, "pseudo": PSEUDO_LABEL}
+from eccdnamamba.inference.checkpoint import BASELINES_FILE, checksum
 
 
-def labelled(data: Path, split: str) -> list[Circle]:
-    circles = eccdnamamba.read_circles(data / "authentic_gc" / f"{split}.tsv.gz", labelled=True)
-    return [replace(circle, label=_LABELS[str(circle.label)]) for circle in circles]
-
-
-def train(data: Path, output: Path) -> Path:
+def train(studies: Studies, output: Path) -> Path:
     """The classifier's folder. One that was trained on this encoder before is kept."""
-    folder = output / f"probe-{str(*bundled_encoder().values())[:12]}"
-    if not (folder / "metrics.json").exists():
-        eccdnamamba.finetune(output=folder, probe=True, **{split: labelled(data, split) for split in SPLITS})
+    folder = output / f"probe-{checksum(eccdnamamba.load().network)[:12]}"
+    if not (folder / METRICS_FILE).exists():
+        eccdnamamba.finetune(output=folder, probe=True, **{split: studies.labelled(split) for split in SPLITS})
     return folder
 
 
-def score(model: LoadedModel, circles: list[Circle]) -> dict[str, Any]:
-    run = eccdnamamba.evaluate(circles, model=model)
-    baseline = run["baselines"]["k-mers"]["auroc"]
-    return {"auroc": run["test"]["auroc"], "k-mers": baseline, "circles": run["circles"]["test"]}
+def aurocs(run: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "circles": run["circles"]["test"],
+        "auroc": run["test"]["auroc"],
+        "interval": run["intervals"]["auroc"],
+        "k-mers": run["baselines"]["k-mers"]["auroc"],
+    }
 
 
 def describe(run: dict[str, Any]) -> str:
@@ -55,20 +48,36 @@ def describe(run: dict[str, Any]) -> str:
     )
 
 
-def bundle(trained: Path, studies: Studies, staging: Path) -> None:
-    """Only the head, the card and the scores are bundled. The record of the training circles is not."""
-    model, run = eccdnamamba.load(trained), json.loads((trained / "metrics.json").read_bytes())
-    run["other_studies"] = {name: score(model, studies.with_controls(name)) for name in STUDIES}
-    run["origin"] = describe(run)
-    shutil.copytree(trained, staging, dirs_exist_ok=True)
-    save_model(staging, model.network, model.tokenizer, run)
+def scored(trained: Path, studies: Studies) -> dict[str, Any]:
+    """The run's record, with the other studies' scores. `evaluate` leaves out near copies of training circles."""
+    model, run = eccdnamamba.load(trained), json.loads((trained / METRICS_FILE).read_bytes())
+    others = {name: aurocs(eccdnamamba.evaluate(studies.with_controls(name), model=model)) for name in STUDIES}
+    return run | {"other_studies": others, "origin": describe(run | {"other_studies": others})}
+
+
+def bundle(trained: Path, run: dict[str, Any]) -> None:
+    """Only the head, the baselines and the scores are bundled. The record of the training circles is not."""
     FOLDER.mkdir(parents=True, exist_ok=True)
-    for name in ("config.json", METRICS_FILE, BASELINES_FILE):
-        shutil.copyfile(staging / name, FOLDER / name)
-    save_file(model.network.classifier.state_dict(prefix="classifier."), staging / HEAD_FILE)
-    shutil.copyfile(staging / HEAD_FILE, FOLDER / HEAD_FILE)
-    (FOLDER / ENCODER_FILE).write_text(json.dumps(bundled_encoder(), indent=2) + "\n")
-    print(run["origin"])
+    (FOLDER / HEAD_FILE).write_bytes(
+        save(eccdnamamba.load(trained).network.classifier.state_dict(prefix="classifier."))
+    )
+    for name in ("config.json", BASELINES_FILE):
+        shutil.copyfile(trained / name, FOLDER / name)
+    for name, record in {METRICS_FILE: run, ENCODER_FILE: bundled_encoder()}.items():
+        (FOLDER / name).write_text(json.dumps(record, indent=2) + "\n")
+
+
+def report(run: dict[str, Any]) -> None:
+    rows = (
+        [
+            name,
+            f"{scores['circles']:,}",
+            "{:.2f} ({:.2f} to {:.2f})".format(scores["auroc"], *scores["interval"]),
+            f"{scores['k-mers']:.2f}",
+        ]
+        for name, scores in {"own": aurocs(run), **run["other_studies"]}.items()
+    )
+    print_table(["study", "circles and controls", "AUROC", "trees on k-mers"], rows)
 
 
 def main() -> None:
@@ -77,7 +86,10 @@ def main() -> None:
     parser.add_argument("--genome", type=Path, required=True)
     parser.add_argument("-o", "--output", type=Path, required=True)
     options = parser.parse_args()
-    bundle(train(options.data, options.output), Studies(options.data, options.genome), options.output / "authentic")
+    studies = Studies(options.data, options.genome)
+    trained = train(studies, options.output)
+    bundle(trained, run := scored(trained, studies))
+    report(run)
 
 
 if __name__ == "__main__":

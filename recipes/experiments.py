@@ -1,4 +1,4 @@
-"""Print the tables of docs/results.md and docs/cancer-motifs.md, one experiment at a time.
+"""Print the tables of docs/results.md, docs/classifier.md and docs/cancer-motifs.md, one experiment at a time.
 
     python recipes/experiments.py EXPERIMENT --data FOLDER -o runs
 
@@ -14,25 +14,32 @@ import hairpin_results
 import length_results
 import motif_results
 import sample_results
+import scan_results
+import study_results
 import task_results
+from studies import Studies
 from task_results import MODELS, TASKS, Runs
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     experiments = ("tasks", "samples", "checks", "hairpins", "long-context", "augmentation", "tokens", "gue", "motifs")
-    parser.add_argument("experiment", choices=experiments)
+    of_classifier = {"studies": study_results.differences, "heads": study_results.heads, "scan": scan_results.density}
+    parser.add_argument("experiment", choices=(*experiments, *of_classifier))
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--genome", type=Path, help="hg19, for samples and long-context")
+    parser.add_argument("--genome", type=Path, help="hg19, for samples, long-context, studies, heads and scan")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("-o", "--output", type=Path, required=True)
     options = parser.parse_args()
-    if options.experiment in ("samples", "long-context") and options.genome is None:
+    if options.experiment in ("samples", "long-context", *of_classifier) and options.genome is None:
         parser.error(f"{options.experiment} needs --genome")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("eccdnamamba").setLevel(logging.INFO)
+    if options.experiment in of_classifier:
+        of_classifier[options.experiment](Studies(options.data, options.genome), options.output)
+        return
     runs = Runs(options.data, options.output, options.seeds, options.genome)
     {
         "tasks": lambda: task_results.tasks(runs, options.tasks, options.models),

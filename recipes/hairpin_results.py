@@ -15,7 +15,7 @@ _CLASSES = {"authentic_gc": "authentic", "cancer_short": "cancer"}
 _PAIRED_ENDS = 15  # kcal/mol
 
 
-def _scores(sequence: str) -> list[float]:
+def pairing_scores(sequence: str) -> list[float]:
     """Strong stems per base, free energy per base, and the energy that the junction adds."""
     bases, span = base_codes(sequence), SPANS[-1]
     pairs = pair_weights(bases)
@@ -28,7 +28,7 @@ def hairpins(runs: Runs) -> None:
         for task, label in _CLASSES.items():
             circles = runs.circles(task, "dev")
             chosen = np.array([circle.label == label for circle in circles])
-            strong, energy, junction = np.array([_scores(circle.sequence) for circle in circles]).T
+            strong, energy, junction = np.array([pairing_scores(circle.sequence) for circle in circles]).T
             aurocs = (f"{roc_auc_score(chosen, score):.3f}" for score in (strong, energy))
             shares = (f"{np.mean(junction[group] > _PAIRED_ENDS):.1%}" for group in (chosen, ~chosen))
             yield [f"`{task}`", label, *aurocs, *shares]

@@ -43,7 +43,7 @@ def workplace(tmp_path, monkeypatch, labelled_table):
 
 @pytest.mark.slow
 def test_the_readmes_commands_run(workplace):
-    assert [main(arguments) for arguments in commands(README)] == [0, 0, 0, 0]
+    assert [main(arguments) for arguments in commands(README)] == [0] * 5
     assert (workplace / "embeddings.npz").exists()
     assert (workplace / "predictions.tsv").read_text().startswith("id\tlength\tlabel\tp_cancer\tp_healthy\t")
 

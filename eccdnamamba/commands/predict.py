@@ -25,7 +25,8 @@ def predict(options: PredictOptions) -> list[dict[str, Any]] | None:
     """The columns are `id`, `length`, `label` and a `p_<class>` for each class, `sample`, `location` and `reason`.
 
     A regression model gives a `value` in place of the label and probabilities. Without an `output`, the rows are
-    returned. The default model, `authentic`, tells eccDNA calls from GC-matched stretches of the genome.
+    returned. A classifier with class weights adds a `note`. The default model, `authentic`, tells eccDNA calls from
+    GC-matched stretches of the genome.
     """
     model = load_for(options, distributed=options.output is not None)
     suffixes = TABLE_SUFFIXES + (() if options.by_sample else BED_SUFFIXES)

@@ -2,13 +2,14 @@
 
 import json
 import random
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from support import random_dna
+from support import ROOT, random_dna
 
 import eccdnamamba
 from eccdnamamba import InputError
@@ -94,3 +95,10 @@ def test_it_is_saved_as_an_ordinary_classifier(authentic):
 
 def test_its_network_can_be_passed_on_as_a_transformers_model(authentic):
     assert eccdnamamba.predict(CIRCLE, model=authentic.transformers_model) == authentic.predict(CIRCLE)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/classifier.md"])
+def test_the_manual_has_the_bundled_heads_scores(page):
+    run, text = bundled_classifier.metrics(), (ROOT / page).read_text("utf-8")
+    aurocs = (f"{scores['auroc']:.2f}" for scores in (run["test"], *run["other_studies"].values()))
+    assert re.search(r"\b.*\n?.*\b".join(map(re.escape, aurocs)), text)
