@@ -69,6 +69,19 @@ def test_a_users_classifier_is_introduced_and_may_abstain(tmp_path, tiny_classif
         models.explain(results, 1)
 
 
+@pytest.mark.slow
+def test_a_regression_model_is_shown_by_its_value(tmp_path):
+    kind = {"id2label": {0: "value"}, "label2id": {"value": 0}, "problem_type": "regression", "class_weights": None}
+    network = eccdnamamba.BiMambaForSequenceClassification(eccdnamamba.BiMambaConfig.from_preset("tiny", **kind))
+    model = eccdnamamba.load(network, tokenizer=eccdnamamba.load().tokenizer)
+    models = Models(eccdnamamba.load(), model)
+    results = models.run("x", pasted_circles("GCCGGCGACG" * 9), tmp_path / "p.tsv", tmp_path / "e.tsv")
+    value = f"{results.rows[0]['value']:.4g}"
+    assert "predicts a number. It has no record" in views.introduction(model)
+    assert value in views.overview(results, model.classes)
+    assert f"Predicted value: {value[:-1]}" in views.plot(models.explain(results, 0), None)
+
+
 @pytest.fixture
 def page(tmp_path):
     """The app, served from the folder that `demo --space` writes."""
