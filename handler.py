@@ -1,7 +1,7 @@
 """The entry point of a Hugging Face Inference Endpoint. Deploying the repo is the consent to run its code.
 
-The endpoint's server pins transformers 4 and torch 2.5, and cannot start once a requirements.txt has upgraded them. This
-model needs later ones. So where the server's are too old, the model runs in a child process, in a virtual environment.
+The endpoint's server pins transformers 4 and torch 2.5, and cannot start once a requirements.txt has upgraded them.
+This model needs later ones, so on such a server it runs in a child process, in a virtual environment.
 """
 
 import json
@@ -11,6 +11,7 @@ import sys
 import tempfile
 import venv
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from packaging.specifiers import SpecifierSet
@@ -68,7 +69,7 @@ class Pipelines:
 def _install(folder: str) -> str:
     """Make a virtual environment for the model, and return its Python. The server's pip fills it."""
     venv.create(folder, symlinks=True)
-    python = os.path.join(folder, "bin", "python")
+    python = str(Path(folder, "bin", "python"))
     pip = [sys.executable, "-m", "pip", "--python", python]
     subprocess.run([*pip, "install", "--no-cache-dir", "--no-compile", *_INSTALLED], check=True)
     return python

@@ -21,7 +21,8 @@ def run_example(monkeypatch, capsys):
     """A function that runs a script, and gives its last line."""
 
     def run(name, *arguments):
-        assert not re.search("(import|from) eccdnamamba", (script := ROOT / "examples" / name).read_text())
+        script = ROOT / "examples" / name
+        assert not re.search("(import|from) eccdnamamba", script.read_text())
         monkeypatch.setattr("sys.argv", [name, *map(str, arguments)])
         runpy.run_path(str(script), run_name="__main__")
         return capsys.readouterr().out.splitlines()[-1]
