@@ -11,13 +11,13 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 from measure import print_table, seconds
 
 ROOT = Path(__file__).resolve().parent.parent
-_STEPS = {"finetune": 16, "pretrain": 4}
+_STEPS = {"finetune": 16, "pretrain": 5}
 WORKS = ("embed", *_STEPS)
 
 
@@ -26,7 +26,7 @@ def _use(checkout: Path) -> None:
 
 
 def _time(work: str, data: Path) -> float:
-    """Seconds to embed the dev circles from file to file, or for one default step of training on them."""
+    """Seconds to embed the dev circles from file to file, or for the median default step of training on them."""
     from torch.optim.optimizer import register_optimizer_step_post_hook
 
     import eccdnamamba
@@ -41,7 +41,7 @@ def _time(work: str, data: Path) -> float:
         with register_optimizer_step_post_hook(lambda *_: ends.append(time.perf_counter())):
             settings = {"dev": dev, "model": eccdnamamba.__path__[0], "max_steps": 1 + _STEPS[work]}
             getattr(eccdnamamba, work)(train, f"{folder}/out", **settings)
-    return (ends[-1] - ends[0]) / _STEPS[work]
+    return statistics.median(end - start for start, end in pairwise(ends))  # a few steps end with a dev score
 
 
 def main() -> None:

@@ -102,7 +102,7 @@ def interfaces() -> None:
 
 
 def long_circles() -> None:
-    sizes = [(100, 300), (1, 10_000), (1, 200_000)]
+    sizes = [(30, 300), (1, 10_000), (1, 50_000)]
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder, "classifier")
         eccdnamamba.save("authentic", saved)

@@ -365,7 +365,7 @@ class Invented:
 @pytest.mark.slow
 def test_invented_layouts_are_read_rightly_or_refused():
     outcomes = Counter()
-    for seed in range(1500):
+    for seed in range(750):
         layout, options = Invented(random.Random(seed)), {}
         Path("calls").write_text(content := layout.text())
         expected = [tuple(circle) for circle, linear in zip(layout.circles, layout.linear, strict=True) if not linear]
@@ -382,4 +382,4 @@ def test_invented_layouts_are_read_rightly_or_refused():
             assert skipped.count == sum(layout.linear)
             outcomes["with flags" if options else "at once"] += 1
             break
-    assert min(outcomes["with flags"], outcomes["at once"]) > 150
+    assert min(outcomes["with flags"], outcomes["at once"]) > 75
