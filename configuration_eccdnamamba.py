@@ -45,7 +45,7 @@ _CHOICES = {
 _MINIMUMS = {
     **dict.fromkeys(("vocab_size", "hidden_size", "num_hidden_layers", "state_size", "head_dim"), 1),
     **dict.fromkeys(("expand", "conv_kernel", "format_version"), 1),
-    **dict.fromkeys(("intermediate_size", "wrap_tokens"), 0),
+    **dict.fromkeys(("intermediate_size", "wrap_tokens", "embedding_size"), 0),
 }
 
 
@@ -60,10 +60,14 @@ class BiMambaConfig(PreTrainedConfig):
         pooling: `cls` takes the first token's state; `mean` averages the states of the others, or in a ring of all;
             `wrapped_mean` counts the wrapped tail's too, as the classifiers of the paper's authors do.
         fusion: How the two directions are joined: a two-layer `mlp`, or one `linear` layer.
+        embedding_size: If not 0, every block's states are pooled too, and `pooler_output` is a projection of them all
+            to this size. Classifiers read the pooled final states alone, and so have no such projection.
         stranded: Whether the strand matters. If not, `embed`, `predict` and the classification pipeline average a
             sequence and its reverse complement. `forward` always reads just the tokens that it is given.
         cut: What they assume by default: that a sequence starts at the circle's junction (`known`),
             or anywhere (`unknown`).
+        invariant_embeddings: Whether `embed` assumes an unknown cut whatever `cut` says, and so gives a molecule one
+            vector. A stranded or `linear` model does not.
         class_weights: `predict` chooses the class with the largest probability times its weight, so that no class is
             neglected. None weighs all alike.
         training_range: The least and greatest `length`, `gc` and `ambiguous` fraction of a classifier's training
@@ -84,8 +88,10 @@ class BiMambaConfig(PreTrainedConfig):
     wrap_tokens: int = 64
     pooling: str = "cls"
     fusion: str = "mlp"
+    embedding_size: int = 0
     stranded: bool = False
     cut: str = "known"
+    invariant_embeddings: bool = False
     class_weights: list[float] | None = None
     training_range: dict[str, list[float]] | None = None
     classifier_dropout: float = 0.0
@@ -133,6 +139,16 @@ class BiMambaConfig(PreTrainedConfig):
     def num_heads(self) -> int:
         return self.inner_size // self.head_dim
 
+    @property
+    def summary_size(self) -> int:
+        """The width of the pooled final states and those of every block, side by side."""
+        return (1 + 2 * self.num_hidden_layers) * self.hidden_size
+
+    @property
+    def embedding_cut(self) -> str:
+        """The cut that `embed` assumes by default."""
+        return "unknown" if self.invariant_embeddings and not self.stranded and self.topology != "linear" else self.cut
+
     def check(self) -> None:
         """Raise a `ValueError` that names the first impossible setting."""
         for name, minimum in _MINIMUMS.items():
@@ -144,6 +160,8 @@ class BiMambaConfig(PreTrainedConfig):
                 raise ValueError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
         if self.inner_size % self.head_dim:
             raise ValueError(f"head_dim ({self.head_dim}) must divide expand * hidden_size ({self.inner_size})")
+        if self.embedding_size > self.summary_size:
+            raise ValueError(f"embedding_size ({self.embedding_size}) must be at most {self.summary_size}")
         if not 0 <= self.classifier_dropout < 1:
             raise ValueError(f"classifier_dropout must be at least 0 and under 1, not {self.classifier_dropout!r}")
         if not self.layer_norm_epsilon > 0:

@@ -1,7 +1,10 @@
 """BiMamba: a bidirectional Mamba-2 encoder for circular DNA, with heads for masked tokens, sequences and tokens."""
 
 import math
-from typing import Any
+from collections.abc import Iterator
+from contextlib import nullcontext
+from copy import deepcopy
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -16,7 +19,7 @@ from transformers.modeling_outputs import (
 )
 from transformers.utils import can_return_tuple
 
-from .backends_eccdnamamba import choose_backend, tile_sizes
+from .backends_eccdnamamba import Backend, choose_backend, tile_sizes
 from .configuration_eccdnamamba import BiMambaConfig
 from .layers_eccdnamamba import Mixer, Projection, ResidualProjection, RMSNorm, Stack
 from .packing_eccdnamamba import Direction, Packing, is_exporting
@@ -31,7 +34,7 @@ class BiMambaPreTrainedModel(PreTrainedModel):
     supports_gradient_checkpointing = True
     _no_split_modules = ["BiMambaModel"]  # noqa: RUF012
     _keep_in_fp32_modules_strict = ["A_log", "dt_bias", "mixer.D"]  # noqa: RUF012
-    _keys_to_ignore_on_load_unexpected = ["lm_head", "classifier"]  # noqa: RUF012
+    _keys_to_ignore_on_load_unexpected = ["lm_head", "classifier", "pooler"]  # noqa: RUF012
 
     def __init__(self, config: BiMambaConfig) -> None:
         config.check()  # `from_pretrained` sets its overrides after the config is built
@@ -58,6 +61,22 @@ class BiMambaPreTrainedModel(PreTrainedModel):
             super()._init_weights(module)
 
 
+class Pooler(nn.Linear):
+    """Projects the pooled states. It magnifies small differences among them, so autocast must not round them."""
+
+    def forward(self, pooled: Tensor) -> Tensor:
+        with torch.autocast(pooled.device.type, enabled=False) if pooled.is_cpu or pooled.is_cuda else nullcontext():
+            return super().forward(pooled.to(self.weight.dtype))
+
+
+class _Reading(NamedTuple):
+    """One stack's final states, its states after each block but the last, and each block's pooled states."""
+
+    final: Tensor
+    layers: list[Tensor]
+    pooled_layers: list[Tensor]
+
+
 class BiMambaModel(BiMambaPreTrainedModel):
     """Two Mamba-2 stacks, one for each direction, aligned and fused into one state a token."""
 
@@ -71,6 +90,9 @@ class BiMambaModel(BiMambaPreTrainedModel):
             self.fusion = nn.Sequential(Projection(2 * width, width), nn.GELU(), Projection(width, width))
         else:
             self.fusion = nn.Sequential(Projection(2 * width, width, bias=False))
+        self.pooler: nn.Module | None = None
+        if config.embedding_size:
+            self.pooler = Pooler(config.summary_size, config.embedding_size)
         self.post_init()
 
     def get_input_embeddings(self) -> nn.Embedding:
@@ -101,7 +123,7 @@ class BiMambaModel(BiMambaPreTrainedModel):
                 they are fused, where that gives the same result.
 
         Returns:
-            `last_hidden_state`, (batch, length, width), zero at pads; `pooler_output`, (sequences, width).
+            `last_hidden_state`, (batch, length, width), zero at pads; `pooler_output`, one vector a sequence.
         """
         config = self.config
         keep_layers = config.output_hidden_states if output_hidden_states is None else output_hidden_states
@@ -110,27 +132,44 @@ class BiMambaModel(BiMambaPreTrainedModel):
         backend = choose_backend(config, mask.device, self.forward_stack.norm_f.weight.dtype)
         packing = Packing(config, mask, position_ids, tile_sizes(config, mask.device, backend), pool_first)
 
-        def read(stack: Stack, direction: Direction) -> list[Tensor]:
+        def read(stack: Stack, direction: Direction) -> _Reading:
             inputs = map(self.embeddings, direction.take(input_ids)) if by_tile else direction.take(embeds)
-            layers = stack(inputs, direction.runs, backend, packing.circular, keep_layers)
-            return [direction.pool(pieces) if pool_first else direction.align(pieces) for pieces in layers]
+            return self._read(stack, inputs, direction, backend, keep_layers, pool_first)
 
         by_tile = pool_first and inputs_embeds is None and not is_exporting() and mask.numel() > _MANY_TOKENS
         embeds: Any = self.embeddings(input_ids) if inputs_embeds is None and not by_tile else inputs_embeds
-        *forward_layers, forward = read(self.forward_stack, packing.forward)
-        *backward_layers, backward = read(self.backward_stack, packing.backward)
-        fused = self.fusion(torch.cat([forward, backward], dim=1))
+        forward, backward = read(self.forward_stack, packing.forward), read(self.backward_stack, packing.backward)
+        fused = self.fusion(torch.cat([forward.final, backward.final], dim=1))
         pooled = fused if pool_first else packing.forward.pool(list(fused.split(packing.forward.sizes)))
+        if self.pooler:
+            pooled = self.pooler(torch.cat([pooled, *forward.pooled_layers, *backward.pooled_layers], dim=1))
 
         hidden_states = None
         if keep_layers:
-            means = ((a + b).to(embeds.dtype) / 2 for a, b in zip(forward_layers, backward_layers, strict=True))
+            means = ((a + b).to(embeds.dtype) / 2 for a, b in zip(forward.layers, backward.layers, strict=True))
             hidden_states = (embeds.masked_fill(~mask[..., None], 0), *map(packing.unpack, [*means, fused]))
         return BaseModelOutputWithPooling(
             last_hidden_state=None if pooled_only else packing.unpack(fused),
             pooler_output=packing.unpack_rows(pooled),
             hidden_states=hidden_states,
         )
+
+    def _read(
+        self, stack: Stack, inputs: Iterator[Tensor], direction: Direction, backend: Backend, keep: bool, pool: bool
+    ) -> _Reading:
+        """`keep` asks for the states after each block, and `pool` for pooled final states."""
+        kept: list[list[Tensor]] = [[] for _ in range(len(stack.layers) - 1) if keep]
+        sums: list[list[Tensor]] = [[] for _ in stack.layers if self.pooler]
+
+        def after_block(run: int, depth: int, pieces: list[Tensor]) -> None:
+            if depth < len(kept):
+                kept[depth] += pieces
+            if sums:
+                sums[depth].append(direction.sums(run, pieces))
+
+        final = stack(inputs, direction.runs, backend, self.config.topology == "ring", after_block)
+        final = direction.pool(final) if pool else direction.align(final)
+        return _Reading(final, [*map(direction.align, kept)], [direction.means(torch.cat(runs)) for runs in sums])
 
     def _mask(
         self, input_ids: Tensor | None, embeds: Tensor | None, mask: Tensor | None, position_ids: Tensor | None
@@ -197,7 +236,7 @@ class BiMambaForSequenceClassification(BiMambaPreTrainedModel):
     accepts_loss_kwargs = False  # the loss is a plain mean, which Trainer must scale under gradient accumulation
 
     def __init__(self, config: BiMambaConfig) -> None:
-        super().__init__(config)
+        super().__init__(config := _without_pooler(config))
         self.backbone = BiMambaModel(config)
         self.classifier = nn.Sequential(
             nn.Linear(config.hidden_size, config.hidden_size),
@@ -235,7 +274,7 @@ class BiMambaForTokenClassification(BiMambaPreTrainedModel):
     """A linear layer on each token's state."""
 
     def __init__(self, config: BiMambaConfig) -> None:
-        super().__init__(config)
+        super().__init__(config := _without_pooler(config))
         self.backbone = BiMambaModel(config)
         self.dropout = nn.Dropout(config.classifier_dropout)
         self.classifier = nn.Linear(config.hidden_size, config.num_labels)
@@ -260,6 +299,14 @@ class BiMambaForTokenClassification(BiMambaPreTrainedModel):
         if labels is not None:
             loss = _token_loss(logits, labels, kwargs.get("num_items_in_batch"))
         return TokenClassifierOutput(loss=loss, logits=logits, hidden_states=outputs.hidden_states)
+
+
+def _without_pooler(config: BiMambaConfig) -> BiMambaConfig:
+    """The pooler fits the pre-trained states, and fine-tuning would leave it out of date."""
+    if config.embedding_size:
+        config = deepcopy(config)
+        config.embedding_size = 0
+    return config
 
 
 def _token_loss(logits: Tensor, labels: Tensor, count: Tensor | int | None) -> Tensor:

@@ -127,11 +127,14 @@ class Direction:
         wrapped = torch.where(positions < given.counts[rows], positions, positions - given.counts[rows] + 1)
         self._sources = packing.places[given.offsets[rows] + wrapped]
         self._read, self._common, self._backward = read, common, backward
-        self._pooled = (positions == 0) if packing.pooling == "cls" else (positions < common.counts[rows])
+        pooled = (positions == 0) if packing.pooling == "cls" else (positions < common.counts[rows])
         if packing.pooling != "cls" and not packing.circular:
-            self._pooled = self._pooled & (positions > 0)
+            pooled = pooled & (positions > 0)
+        self._pooled = pooled.float()[:, None]
         self.runs = plan_tiles(read.lengths, packing.sizes, read.offsets.device, packing.circular)
         self.sizes = [tile.size for run in self.runs for tile in run]
+        weights = iter(self._pooled.split(self.sizes))
+        self._weights = [[next(weights) for _ in run] for run in self.runs]
 
     def take(self, padded: Any) -> Iterator[Tensor]:
         """The tiles of (batch, length, ...) ids or states. They are made one by one, so a long row is held once."""
@@ -149,11 +152,18 @@ class Direction:
 
     def pool(self, pieces: list[Tensor]) -> Tensor:
         """(rows, width): each row's state at `[CLS]`, or its mean state, which in a ring includes that one."""
-        dtype = torch.promote_types(pieces[0].dtype, torch.float32)
-        weights = self._pooled.to(dtype)[:, None]
-        parts = zip(pieces, weights.split(self.sizes), strict=True)
-        sums = [sum(tile.sums(torch.mul(*next(parts))) for tile in run) for run in self.runs]
-        return (torch.cat(sums) / self._read.sums(weights).clamp(min=1)).to(pieces[0].dtype)  # type: ignore[arg-type]
+        remaining = iter(pieces)
+        sums = [self.sums(index, [next(remaining) for _ in run]) for index, run in enumerate(self.runs)]
+        return self.means(torch.cat(sums)).to(pieces[0].dtype)
+
+    def sums(self, run: int, pieces: list[Tensor]) -> Tensor:
+        """The sum of the states that are pooled, for each row of one run of tiles."""
+        parts = zip(self.runs[run], pieces, self._weights[run], strict=True)
+        return sum(tile.sums(piece * weights) for tile, piece, weights in parts)  # type: ignore[return-value]
+
+    def means(self, sums: Tensor) -> Tensor:
+        """From the `sums` of all the rows."""
+        return sums / self._read.sums(self._pooled).clamp(min=1)
 
 
 class Packing:

@@ -159,6 +159,7 @@ class FeaturePipeline(PackedPipeline, transformers.FeatureExtractionPipeline):
     def preprocess(self, inputs: Any, pooled: bool = False, cut: str | None = None, **tokenizer_kwargs: Any) -> Item:
         if cut and not pooled:
             raise ValueError("cut needs pooled=True; token states are those of the text as it is given")
+        cut = cut or self.model.config.embedding_cut
         item = self._circle(inputs, cut, **tokenizer_kwargs) if pooled else self._text(inputs, **tokenizer_kwargs)
         return item | {"pooled": pooled}
 

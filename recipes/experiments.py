@@ -10,6 +10,7 @@ import argparse
 import logging
 from pathlib import Path
 
+import embedding_results
 import hairpin_results
 import length_results
 import motif_results
@@ -25,12 +26,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     experiments = ("tasks", "samples", "checks", "hairpins", "long-context", "augmentation", "tokens", "gue", "motifs")
     of_classifier = {"studies": study_results.differences, "heads": study_results.heads, "scan": scan_results.density}
-    parser.add_argument("experiment", choices=(*experiments, *of_classifier))
+    parser.add_argument("experiment", choices=(*experiments, "embeddings", *of_classifier))
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--genome", type=Path, help="hg19, for samples, long-context, studies, heads and scan")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--model", type=Path, help="for embeddings: another encoder than the bundled one")
+    parser.add_argument("--split", choices=("dev", "test"), default="test", help="for embeddings; choose on dev")
     parser.add_argument("-o", "--output", type=Path, required=True)
     options = parser.parse_args()
     if options.experiment in ("samples", "long-context", *of_classifier) and options.genome is None:
@@ -50,6 +53,7 @@ def main() -> None:
         "augmentation": lambda: task_results.augmentation(runs),
         "tokens": lambda: length_results.tokens(runs),
         "motifs": lambda: motif_results.cancer_motifs(runs),
+        "embeddings": lambda: embedding_results.embeddings(options.data, options.model, options.split),
         "gue": lambda: task_results.gue(runs),
     }[options.experiment]()
 

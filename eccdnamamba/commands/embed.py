@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 
+from ..inference.batches import embedding_size
 from ..inference.loading import load_for
 from ..inference.model import Embeddings
 from ..io import file_output
@@ -25,5 +26,5 @@ def embed(options: EmbedOptions) -> Embeddings | None:
             deque(model.vectors(circles), maxlen=0)
             return None
         count = write_embeddings(output.path, model.vectors(circles), model.provenance)
-    log.info(f"Wrote {count:,} embeddings of {model.config.hidden_size} numbers to {options.output}")
+    log.info(f"Wrote {count:,} embeddings of {embedding_size(model.network.base_model)} numbers to {options.output}")
     return None

@@ -11,12 +11,19 @@ from ..modeling_eccdnamamba import BiMambaModel
 from .runtime import Runtime
 
 
+def embedding_size(encoder: BiMambaModel) -> int:
+    """The width of `pooler_output`. Until pre-training has fitted the pooler, it passes its input on."""
+    if encoder.pooler is None:
+        return encoder.config.hidden_size
+    return getattr(encoder.pooler, "out_features", encoder.config.summary_size)
+
+
 @torch.no_grad()
 def run_network(network: Any, rows: Sequence[np.ndarray], runtime: Runtime, budget: int | None) -> torch.Tensor:
     """An encoder's pooled states, or a classifier's logits: (rows, width), on the CPU."""
     runtime.announce(network.config)
     is_encoder = isinstance(network, BiMambaModel)
-    outputs = torch.empty(len(rows), network.config.hidden_size if is_encoder else network.config.num_labels)
+    outputs = torch.empty(len(rows), embedding_size(network) if is_encoder else network.config.num_labels)
     for batch in token_batches(rows, budget or runtime.inference_tokens):
         inputs = {name: ids.to(runtime.device) for name, ids in pack([rows[index] for index in batch]).items()}
         with runtime.autocast():

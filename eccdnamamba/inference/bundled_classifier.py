@@ -1,6 +1,7 @@
 """The bundled classifier. The package holds only its head, which is joined to the bundled encoder when it is used."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,7 @@ def assemble(folder: Path) -> None:
                 "install the package again, or if you replaced the encoder, run recipes/authentic.py"
             )
         tensors = load_file(BUNDLED / "model.safetensors")
-        encoder = {name: tensor for name, tensor in tensors.items() if name.startswith("backbone.")}
+        encoder = {name: tensor for name, tensor in tensors.items() if re.match(r"backbone\.(?!pooler)", name)}
         save_file(encoder | load_file(FOLDER / HEAD_FILE), folder / "model.safetensors", {"format": "pt"})
         for path in (FOLDER / "config.json", *BUNDLED.glob("tokenizer*.json")):
             shutil.copyfile(path, folder / path.name)

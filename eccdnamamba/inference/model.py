@@ -56,6 +56,7 @@ class LoadedModel:
     folder: Path | None = None
     hub_id: str | None = None
     files: dict[str, bytes] = field(default_factory=dict)  # a classifier's baselines and training record
+    cut: str | None = None  # if the user has chosen one
     batch_tokens: int | None = None
     force: bool = False  # predict circles outside the training range too
 
@@ -122,23 +123,21 @@ class LoadedModel:
             "weights_sha256": checksum(self.network),
             "tokenizer_sha256": vocabulary_checksum(self.tokenizer),
             **{name: getattr(self.config, name) for name in ("topology", "wrap_tokens", "pooling", "stranded")},
-            "cut": self.encoder.cut,
+            "cut": self.cut or self.config.embedding_cut,
             "dtype": "bfloat16" if self.runtime.bf16 else "float32",
         }
 
     def using(self, options: ModelInputOptions) -> "LoadedModel":
         """The same network, with these options' `cut`, `batch_tokens` and `force`."""
-        return replace(
-            self,
-            encoder=self.encoder.with_cut(getattr(options, "cut", None)),
-            batch_tokens=options.batch_tokens,
-            force=options.force,
-        )
+        cut = getattr(options, "cut", None) or self.cut
+        encoder = self.encoder.with_cut(cut)
+        return replace(self, encoder=encoder, cut=cut, batch_tokens=options.batch_tokens, force=options.force)
 
     def vectors(self, circles: Iterable[Circle]) -> Iterator[tuple[list[Circle], np.ndarray]]:
         """Batches of circles with their embeddings."""
         refuse_external(self.name, self.config.model_type)
-        return ((batch, values.numpy()) for batch, values in self._run(self.network.base_model, circles))
+        model = replace(self, encoder=self.encoder.with_cut(self.cut or self.config.embedding_cut))
+        return ((batch, values.numpy()) for batch, values in model._run(self.network.base_model, circles))
 
     def embeddings(self, circles: Iterable[Circle]) -> Embeddings:
         parts = [([*map(identity, batch)], values) for batch, values in self.vectors(circles)]

@@ -64,7 +64,7 @@ class FinetuneOptions(TrainingOptions):
         const=8,
         metavar="RANK",
     )
-    probe: bool = setting(False, "train only the head, on embeddings that are computed once")
+    probe: bool = setting(False, "train only the head, on states that are computed once")
     patience: int = setting(4, "stop after this many dev scores with no new best", valid=POSITIVE)
     epochs: float | None = inherited(TrainingOptions, "epochs", None, otherwise="3, or more for a small set")
     learning_rate: float | None = inherited(TrainingOptions, "learning_rate", None, otherwise="by model and mode")
@@ -102,6 +102,10 @@ class PretrainOptions(TrainingOptions):
     mean_span: float = setting(3.0, "the mean number of tokens in a masked span", valid=at_least(1))
     structure: float | None = setting(None, "the weight of a loss on hairpins and composition; try 4", valid=POSITIVE)
     folding: float | None = setting(None, "the weight of a loss on folding energy; try 3", valid=POSITIVE)
+    kmers: float | None = setting(None, "the weight of a loss on 5-mer content; try 10", valid=POSITIVE)
+    embedding_size: int | None = setting(
+        None, "pool every layer into embeddings of this size", valid=POSITIVE, otherwise="the model's"
+    )
     spelling: bool = setting(True, "add a term from each token's spelling to its embedding", flags=["--no-spelling"])
     epochs: float = inherited(TrainingOptions, "epochs", 3)
     batch_size: int = inherited(TrainingOptions, "batch_size", 144)

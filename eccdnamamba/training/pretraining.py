@@ -30,9 +30,11 @@ from ..options import PretrainOptions
 from ..tokenization_eccdnamamba import EccDNATokenizer
 from .objectives import MaskedTokens, MaskedTokensWithAuxiliary, Objective
 from .objectives.folding import Folding
+from .objectives.kmers import Kmers
 from .objectives.masked_tokens import masked_token_loss, unigram_log_probabilities
 from .objectives.masking import Masker
 from .objectives.structure import Structure, Targets
+from .pooler import fitted_pooler
 from .run import Run, Splits, Trained
 from .spelling import spelled_embeddings
 from .steps import Steps
@@ -42,7 +44,7 @@ log = logging.getLogger(__name__)
 
 _DEV_FRACTION, _DEV_CIRCLES = 0.05, 2000
 # Each auxiliary loss, by the option that gives its weight.
-_AUXILIARY: dict[str, type[Targets]] = {"structure": Structure, "folding": Folding}
+_AUXILIARY: dict[str, type[Targets]] = {"structure": Structure, "folding": Folding, "kmers": Kmers}
 
 
 class Pretraining(Run):
@@ -53,6 +55,7 @@ class Pretraining(Run):
         options = self.options
         given = {"topology": options.topology, "hidden_size": options.width, "num_hidden_layers": options.depth}
         changes = {name: value for name, value in given.items() if value} | {"stranded": options.stranded}
+        changes["invariant_embeddings"] = True
         self.auxiliary = {kind: weight for name, kind in _AUXILIARY.items() if (weight := getattr(options, name))}
         self.network = None if options.model is None else load_network(self.start, **changes)
         if not isinstance(self.network, BiMambaForMaskedLM | None):
@@ -62,6 +65,8 @@ class Pretraining(Run):
             self.fingerprint = checksum(self.network) + vocabulary_checksum(tokenizer)
         try:
             self.config = self.network.config if self.network else BiMambaConfig.from_preset(options.preset, **changes)
+            self.config.embedding_size = options.embedding_size or self.config.embedding_size
+            self.config.check()
         except ValueError as error:
             raise InputError(f"there can be no model of this shape: {error}") from None
 
@@ -109,7 +114,8 @@ class Pretraining(Run):
         )
         longest_kmer = 4 if self.auxiliary else 3  # 4-mers show stems
         spelled = spelled_embeddings(network, tokenizer, self.network is None, longest_kmer)
-        with spelled if options.spelling else nullcontext():
+        pooler = fitted_pooler(network.backbone, train, self.runtime, options.batch_tokens)
+        with pooler if self.config.embedding_size else nullcontext(), spelled if options.spelling else nullcontext():
             objective = self._objective(replace(masker, rate=options.mask_rate, mean_span=options.mean_span), tokenizer)
             circles, budget = np.arange(len(train)), default_batch_tokens(network, self.runtime)
             steps = Steps(train, circles, np.ones(len(train)), objective, options, self.runtime, budget)
@@ -134,4 +140,4 @@ class Pretraining(Run):
             return MaskedTokens(masker)
         circular = self.config.topology != "linear"
         weights = {kind(tokenizer, circular): weight for kind, weight in self.auxiliary.items()}
-        return MaskedTokensWithAuxiliary(masker, weights, self.corpus("train"), self.config.hidden_size)
+        return MaskedTokensWithAuxiliary(masker, weights, self.corpus("train"), self.config)

@@ -41,6 +41,7 @@ class NativeStart:
             source, **{key: value for key, value in changes.items() if value is not None}
         ).base_model
         self.config = config = self.backbone.config
+        self.backbone.pooler, config.embedding_size = None, 0  # a classifier reads the final states alone
         if (options.last_layers or 0) > config.num_hidden_layers:
             raise InputError(f"--last-layers must be from 0 to {config.num_hidden_layers}, not {options.last_layers}")
         self.encoder = StrandEncoder(load_tokenizer(source), options.stranded, options.cut)

@@ -2,6 +2,8 @@
 
 import logging
 import math
+import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -29,7 +31,7 @@ from .workspace import Workspace
 log = logging.getLogger(__name__)
 
 WARMUP, WEIGHT_DECAY = 0.06, 0.01  # the paper's
-_MOST_EVALUATIONS = 12
+_MOST_EVALUATIONS, _MOST_WORKERS = 12, 16
 
 
 @dataclass
@@ -121,6 +123,14 @@ def _arguments(network: nn.Module, steps: Steps, workspace: Workspace, dev_circl
     return arguments
 
 
+def _workers(steps: Steps) -> int:
+    """Processes that build the steps for a GPU. They are forked, as a spawned one would run the user's script again."""
+    if sys.platform != "linux" or steps.runtime.device.type == "cpu" or not steps.objective.slow_examples:
+        return 0
+    cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return min(_MOST_WORKERS, max(0, cores - 1))
+
+
 class StepTrainer(Trainer):
     """AdamW, with linear warm-up and decay. The model's `classifier` has a peak rate of at least `head_rate`."""
 
@@ -158,6 +168,8 @@ class StepTrainer(Trainer):
         """`Checkpoints` restores the weights."""
 
     def get_train_dataloader(self) -> DataLoader:
+        if workers := _workers(self.steps):
+            return DataLoader(self.steps, collate_fn=itemgetter(0), num_workers=workers, multiprocessing_context="fork")
         return DataLoader(self.prefetched, collate_fn=itemgetter(0))
 
     def get_optimizer_cls_and_kwargs(self, args: TrainingArguments, model: Any = None) -> Any:  # type: ignore[override]

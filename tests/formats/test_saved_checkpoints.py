@@ -52,7 +52,7 @@ def test_an_unfinished_run_of_version_0_4_ends_as_it_would_have(name, tmp_path, 
     saved = json.loads(Path(f"unfinished-{name}.json").read_text())
     run = getattr(eccdnamamba, name)("circles.tsv", f"unfinished-{name}", resume=True, **saved["options"])
     assert [entry["loss"] for entry in run["history"]] == pytest.approx(saved["losses"], rel=1e-4)
-    vector = eccdnamamba.embed("ACGTTGCAAC" * 9, model=f"unfinished-{name}").embeddings[0]
+    vector = eccdnamamba.embed("ACGTTGCAAC" * 9, model=f"unfinished-{name}", cut="known").embeddings[0]
     assert vector == pytest.approx(saved["embedding"], abs=1e-4)
 
 

@@ -35,10 +35,11 @@ def test_an_embedding_is_the_mean_of_both_strands_whatever_the_batching(tiny_mod
     with torch.no_grad():
         pairs = [tokenizer([s, reverse_complement(s)], padding=True, return_tensors="pt") for s in SEQUENCES]
         expected = np.stack([model(**pair).pooler_output.mean(0) for pair in pairs])
-    np.testing.assert_allclose(eccdnamamba.embed(SEQUENCES, model=tiny_model).embeddings, expected, atol=1e-5)
+    vectors = eccdnamamba.embed(SEQUENCES, model=tiny_model, cut="known").embeddings
+    np.testing.assert_allclose(vectors, expected, atol=1e-5)
     monkeypatch.setattr("eccdnamamba.data.tokens.WINDOW_CIRCLES", 2)
     circles = [Circle("same", sequence.lower()) for sequence in SEQUENCES]
-    ids, vectors = eccdnamamba.embed(circles, model=tiny_model, batch_tokens=50)
+    ids, vectors = eccdnamamba.embed(circles, model=tiny_model, cut="known", batch_tokens=50)
     assert ids == ["same"] * 5
     np.testing.assert_allclose(vectors, expected, atol=1e-5)
 

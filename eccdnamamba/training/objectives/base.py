@@ -24,6 +24,8 @@ class Objective(nn.Module, ABC):
     concatenation of the batch's circles' arrays of that name.
     """
 
+    slow_examples = False  # whether one thread would make them too slowly to keep a GPU busy
+
     @abstractmethod
     def examples(self, indices: np.ndarray, rows: Rows, rng: np.random.Generator) -> Examples:
         """The examples of a step's circles, from their places in the corpus and their tokens."""

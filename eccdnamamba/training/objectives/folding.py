@@ -3,7 +3,6 @@
 import numpy as np
 
 from ...compiling import compiled
-from ...data.codes import UNKNOWN
 from .structure import NEAREST, STACKING, Targets
 
 _RT = 0.616  # kcal/mol at 37 °C
@@ -50,6 +49,16 @@ def pair_weights(bases: np.ndarray) -> np.ndarray:
 
 
 @compiled
+def _other_strand(pairs: np.ndarray) -> np.ndarray:
+    """The reverse complement has the same stems, each of which starts where it ended."""
+    n, mirrored = len(pairs), np.empty_like(pairs)
+    for i in range(n):
+        for distance in range(pairs.shape[1]):
+            mirrored[i, distance] = pairs[n - 1 - i - distance, distance]  # a negative index goes round the circle
+    return mirrored
+
+
+@compiled
 def energy_gains(pairs: np.ndarray, span: int, run_up: int) -> np.ndarray:
     """How far each base lowers the free energy of the bases read so far, with stems side by side.
 
@@ -74,7 +83,8 @@ class Folding(Targets):
 
     def of_bases(self, bases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         n, joined = len(bases), self.joined(bases, SPANS[-1])
-        pairs, other_strand = pair_weights(joined), pair_weights(np.minimum(3 - joined[::-1], UNKNOWN))
+        pairs = pair_weights(joined)
+        other_strand = _other_strand(pairs)
         ahead = [energy_gains(pairs, span, span) for span in SPANS]
         behind = [energy_gains(other_strand, span, span)[::-1] for span in SPANS]
         gains = np.array(ahead + behind)[:, :n]

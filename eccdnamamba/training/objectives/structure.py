@@ -55,6 +55,7 @@ class Targets(ABC):
 
     per_token: int
     weights: np.ndarray  # of each of a circle's own targets in its loss
+    from_every_layer = False  # whether those are predicted from the whole embedding, or from the final states alone
 
     def __init__(self, tokenizer: TokenizersBackend, circular: bool) -> None:
         spelled = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))

@@ -1,0 +1,116 @@
+"""Embeddings that pool every layer: the 5-mer targets, the projection, and the default cut."""
+
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from sklearn.decomposition import PCA
+from support import random_dna
+from transformers import pipeline
+
+import eccdnamamba
+from eccdnamamba import BiMambaConfig, BiMambaForSequenceClassification, BiMambaModel, Circle, InputError
+from eccdnamamba.data.codes import base_codes
+from eccdnamamba.io import reverse_complement
+from eccdnamamba.training.objectives.kmers import kmer_counts
+from eccdnamamba.training.pooler import projection
+
+TRAINING = {"max_steps": 3, "batch_size": 16, "kmers": 10, "embedding_size": 48}
+
+
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory, labelled_table, tiny_model):
+    folder = tmp_path_factory.mktemp("wide") / "model"
+    eccdnamamba.pretrain(labelled_table, folder, model=tiny_model, **TRAINING)
+    return folder
+
+
+@pytest.mark.parametrize("length", [1, 4, 5, 300])
+def test_kmers_are_counted_round_the_circle_on_both_strands(length):
+    sequence = "".join(random.Random(length).choices("ACGTN", [9, 9, 9, 9, 1], k=length))
+    words = ((5 * sequence)[start : start + 5] for start in range(length))
+    expected = Counter(min(word, reverse_complement(word)) for word in words if "N" not in word)
+    counts = kmer_counts(base_codes(sequence))
+    assert counts[counts > 0].tolist() == [expected[word] for word in sorted(expected)]
+
+
+def test_the_projection_is_a_partly_whitened_pca():
+    states = torch.randn(500, 12, generator=torch.Generator().manual_seed(0)).cumsum(1) + 7
+    weight, bias = projection(states, 12, 5)
+    pca = PCA(5).fit(states.numpy())
+    actual, expected = (states.double() @ weight.T + bias).numpy(), pca.transform(states.numpy())
+    expected /= pca.explained_variance_**0.25
+    assert np.square(actual).sum(1).mean() == pytest.approx(9)
+    assert abs(actual) / actual.std() == pytest.approx(abs(expected) / expected.std(), abs=1e-3)
+
+
+@pytest.mark.parametrize("topology", ["ring", "wrap", "linear"])
+def test_the_pooler_reads_the_mean_of_every_block(topology, tile_tokens):
+    torch.manual_seed(0)
+    model = BiMambaModel(BiMambaConfig.from_preset("tiny", topology=topology, embedding_size=40)).eval()
+    ids = torch.randint(4, 99, (3, 50)).index_fill(1, torch.tensor([0]), 1)
+    ids[1, 20:], ids[2, 7:] = 0, 0
+    states, first = [], int(topology != "ring")
+    hooks = [
+        block.register_forward_hook(lambda module, inputs, output: states.append(output[0]))
+        for block in (*model.forward_stack.layers, *model.backward_stack.layers)
+    ]
+    expected = []
+    for row in ids:
+        states.clear()
+        final = model(row[row != 0][None]).last_hidden_state[0]
+        aligned = [final, *states[:2], *(backward.flip(0)[: len(final)] for backward in states[2:])]
+        expected.append(model.pooler(torch.cat([layer[first:].mean(0) for layer in aligned])))
+    for hook in hooks:
+        hook.remove()
+    tile_tokens(16)
+    for pooled_only in (False, True):
+        actual = model(ids, pooled_only=pooled_only).pooler_output
+        torch.testing.assert_close(actual, torch.stack(expected), atol=1e-5, rtol=1e-4)
+
+
+def test_a_molecule_has_one_vector_unless_the_cut_is_known(wide):
+    sequence, model = random_dna(random.Random(0), 200), eccdnamamba.load(wide)
+    texts = [sequence, reverse_complement(sequence[70:] + sequence[:70])]
+    circles = [Circle(str(index), text) for index, text in enumerate(texts)]
+    default, known = model.embed(circles), model.embed(circles, cut="known")
+    assert default.embeddings.shape == (2, 48)
+    assert (default.provenance["cut"], known.provenance["cut"]) == ("unknown", "known")
+    assert default.embeddings[0] == pytest.approx(default.embeddings[1], abs=1e-4)
+    assert abs(known.embeddings[0] - known.embeddings[1]).max() > 1e-2
+    extract = pipeline("feature-extraction", str(wide), trust_remote_code=True)
+    assert np.ravel(extract(texts[1], pooled=True)) == pytest.approx(default.embeddings[0], abs=1e-4)
+
+
+@pytest.mark.parametrize("change", [{"stranded": True}, {"topology": "linear"}, {"invariant_embeddings": False}])
+def test_some_models_embed_the_text_as_it_is_given(change):
+    assert BiMambaConfig(**{"invariant_embeddings": True, **change}).embedding_cut == "known"
+
+
+def test_a_classifier_leaves_the_pooler_behind_and_keeps_its_cut(wide, labelled_table, tmp_path):
+    eccdnamamba.finetune(labelled_table, tmp_path, model=wide, probe=True, group_by="none")
+    assert not any("pooler" in name for name in load_file(tmp_path / "model.safetensors"))
+    BiMambaForSequenceClassification.from_pretrained(wide).save_pretrained(tmp_path / "by-transformers")
+    for folder in (tmp_path, tmp_path / "by-transformers"):
+        encoder, report = BiMambaModel.from_pretrained(folder, output_loading_info=True)
+        assert not report["missing_keys"] and encoder.pooler is None and encoder.config.cut == "known"
+
+
+def test_more_pretraining_fits_the_pooler_again(wide, labelled_table, tmp_path):
+    eccdnamamba.pretrain(labelled_table, tmp_path, dev=labelled_table, model=wide, max_steps=2, learning_rate=0.02)
+    vectors = eccdnamamba.embed(labelled_table, model=tmp_path, cut="known").embeddings
+    assert vectors.shape == (160, 48) and abs(vectors.mean(0)).max() < 1e-3
+
+
+def test_worker_processes_make_the_same_steps(wide, labelled_table, tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("eccdnamamba.training.trainer._workers", lambda steps: 2)
+    eccdnamamba.pretrain(labelled_table, tmp_path, model=tiny_model, **TRAINING)
+    torch.testing.assert_close(*(load_file(folder / "model.safetensors") for folder in (tmp_path, wide)))
+
+
+def test_an_embedding_cannot_be_wider_than_the_layers(labelled_table, tmp_path):
+    with pytest.raises(InputError, match="at most 160"):
+        eccdnamamba.pretrain(labelled_table, tmp_path, preset="tiny", embedding_size=161)
