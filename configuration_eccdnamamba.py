@@ -60,8 +60,8 @@ class BiMambaConfig(PreTrainedConfig):
         pooling: `cls` takes the first token's state; `mean` averages the states of the others, or in a ring of all;
             `wrapped_mean` counts the wrapped tail's too, as the classifiers of the paper's authors do.
         fusion: How the two directions are joined: a two-layer `mlp`, or one `linear` layer.
-        embedding_size: If not 0, every block's states are pooled too, and `pooler_output` is a projection of them all
-            to this size. Classifiers read the pooled final states alone, and so have no such projection.
+        embedding_size: The width of `pooler_output`, if the model has a pooler; with 0, that is the pooled final
+            states. Classifiers have no pooler.
         stranded: Whether the strand matters. If not, `embed`, `predict` and the classification pipeline average a
             sequence and its reverse complement. `forward` always reads just the tokens that it is given.
         cut: What they assume by default: that a sequence starts at the circle's junction (`known`),
@@ -140,11 +140,6 @@ class BiMambaConfig(PreTrainedConfig):
         return self.inner_size // self.head_dim
 
     @property
-    def summary_size(self) -> int:
-        """The width of the pooled final states and those of every block, side by side."""
-        return (1 + 2 * self.num_hidden_layers) * self.hidden_size
-
-    @property
     def embedding_cut(self) -> str:
         """The cut that `embed` assumes by default."""
         return "unknown" if self.invariant_embeddings and not self.stranded and self.topology != "linear" else self.cut
@@ -160,8 +155,6 @@ class BiMambaConfig(PreTrainedConfig):
                 raise ValueError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
         if self.inner_size % self.head_dim:
             raise ValueError(f"head_dim ({self.head_dim}) must divide expand * hidden_size ({self.inner_size})")
-        if self.embedding_size > self.summary_size:
-            raise ValueError(f"embedding_size ({self.embedding_size}) must be at most {self.summary_size}")
         if not 0 <= self.classifier_dropout < 1:
             raise ValueError(f"classifier_dropout must be at least 0 and under 1, not {self.classifier_dropout!r}")
         if not self.layer_norm_epsilon > 0:

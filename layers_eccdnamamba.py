@@ -1,6 +1,6 @@
 """One Mamba-2 stack, working tile by tile. Parameters have the names and layout of transformers' Mamba2."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -161,23 +161,18 @@ class Stack(nn.Module):
         self.norm_f = RMSNorm(config.hidden_size, config.layer_norm_epsilon)
 
     def forward(
-        self,
-        inputs: Iterator[Tensor],
-        runs: list[list[Tile]],
-        backend: Backend,
-        ring: bool,
-        after_block: Callable[[int, int, list[Tensor]], None] | None = None,
-    ) -> list[Tensor]:
-        """The final states, tile by tile. `after_block(run, depth, states)` sees each run's states after each block."""
-        outputs = []
-        for run, tiles in enumerate(runs):
+        self, inputs: Iterator[Tensor], runs: list[list[Tile]], backend: Backend, ring: bool, keep_layers: bool = False
+    ) -> list[list[Tensor]]:
+        """The final states, tile by tile. With `keep_layers`, those after each block but the last come first."""
+        outputs: list[list[Tensor]] = [[] for _ in self.layers]
+        for tiles in runs:
             pieces = [next(inputs) for _ in tiles]
-            for depth, layer in enumerate(self.layers):
+            for layer, kept in zip(self.layers, outputs, strict=True):
                 history, state = _periodic_start(layer, pieces, tiles, backend) if ring and tiles[1:] else (None, None)
                 for index, tile in enumerate(tiles):
                     pieces[index], history, state = layer(pieces[index], tile, backend, history, state)
-                if after_block:
-                    after_block(run, depth, pieces)
+                if keep_layers and kept is not outputs[-1]:
+                    kept += pieces
             while pieces:
-                outputs.append(self.norm_f(pieces.pop(0), backend))
-        return outputs
+                outputs[-1].append(self.norm_f(pieces.pop(0), backend))
+        return outputs if keep_layers else outputs[-1:]

@@ -1,10 +1,9 @@
 """BiMamba: a bidirectional Mamba-2 encoder for circular DNA, with heads for masked tokens, sequences and tokens."""
 
 import math
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Iterable
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -19,7 +18,7 @@ from transformers.modeling_outputs import (
 )
 from transformers.utils import can_return_tuple
 
-from .backends_eccdnamamba import Backend, choose_backend, tile_sizes
+from .backends_eccdnamamba import choose_backend, tile_sizes
 from .configuration_eccdnamamba import BiMambaConfig
 from .layers_eccdnamamba import Mixer, Projection, ResidualProjection, RMSNorm, Stack
 from .packing_eccdnamamba import Direction, Packing, is_exporting
@@ -61,20 +60,19 @@ class BiMambaPreTrainedModel(PreTrainedModel):
             super()._init_weights(module)
 
 
-class Pooler(nn.Linear):
-    """Projects the pooled states. It magnifies small differences among them, so autocast must not round them."""
+class Pooler(nn.Module):
+    """Pools both directions' states, and a wide layer of motif detectors on them, and projects the two together."""
 
-    def forward(self, pooled: Tensor) -> Tensor:
-        with torch.autocast(pooled.device.type, enabled=False) if pooled.is_cpu or pooled.is_cuda else nullcontext():
-            return super().forward(pooled.to(self.weight.dtype))
+    def __init__(self, config: BiMambaConfig) -> None:
+        super().__init__()
+        self.detectors = Projection(2 * config.hidden_size, config.embedding_size)
+        self.projection = nn.Linear(2 * config.hidden_size + config.embedding_size, config.embedding_size)
 
-
-class _Reading(NamedTuple):
-    """One stack's final states, its states after each block but the last, and each block's pooled states."""
-
-    final: Tensor
-    layers: list[Tensor]
-    pooled_layers: list[Tensor]
+    def forward(self, tiles: Iterable[Tensor], direction: Direction) -> Tensor:
+        pooled = direction.pool(torch.cat([states, self.detectors(states).sigmoid()], dim=1) for states in tiles)
+        # The projection subtracts means that are far larger than what is left, so autocast must not round them.
+        with torch.autocast("cuda" if pooled.is_cuda else "cpu", enabled=False):
+            return self.projection(pooled.to(self.projection.weight.dtype))
 
 
 class BiMambaModel(BiMambaPreTrainedModel):
@@ -90,9 +88,7 @@ class BiMambaModel(BiMambaPreTrainedModel):
             self.fusion = nn.Sequential(Projection(2 * width, width), nn.GELU(), Projection(width, width))
         else:
             self.fusion = nn.Sequential(Projection(2 * width, width, bias=False))
-        self.pooler: nn.Module | None = None
-        if config.embedding_size:
-            self.pooler = Pooler(config.summary_size, config.embedding_size)
+        self.pooler = Pooler(config) if config.embedding_size else None
         self.post_init()
 
     def get_input_embeddings(self) -> nn.Embedding:
@@ -127,49 +123,41 @@ class BiMambaModel(BiMambaPreTrainedModel):
         """
         config = self.config
         keep_layers = config.output_hidden_states if output_hidden_states is None else output_hidden_states
-        pool_first = pooled_only and not keep_layers and (config.pooling == "cls" or config.fusion == "linear")
+        streamed = pooled_only and not keep_layers  # no state is needed once it has been pooled
+        pool_first = streamed and not self.pooler and (config.pooling == "cls" or config.fusion == "linear")
         mask = self._mask(input_ids, inputs_embeds, attention_mask, position_ids)
-        backend = choose_backend(config, mask.device, self.forward_stack.norm_f.weight.dtype)
+        backend = choose_backend(config, mask.device, dtype := self.forward_stack.norm_f.weight.dtype)
         packing = Packing(config, mask, position_ids, tile_sizes(config, mask.device, backend), pool_first)
-
-        def read(stack: Stack, direction: Direction) -> _Reading:
-            inputs = map(self.embeddings, direction.take(input_ids)) if by_tile else direction.take(embeds)
-            return self._read(stack, inputs, direction, backend, keep_layers, pool_first)
-
-        by_tile = pool_first and inputs_embeds is None and not is_exporting() and mask.numel() > _MANY_TOKENS
+        by_tile = streamed and inputs_embeds is None and not is_exporting() and mask.numel() > _MANY_TOKENS
         embeds: Any = self.embeddings(input_ids) if inputs_embeds is None and not by_tile else inputs_embeds
-        forward, backward = read(self.forward_stack, packing.forward), read(self.backward_stack, packing.backward)
-        fused = self.fusion(torch.cat([forward.final, backward.final], dim=1))
-        pooled = fused if pool_first else packing.forward.pool(list(fused.split(packing.forward.sizes)))
+
+        def read(stack: Stack, direction: Direction) -> list[Iterable[Tensor]]:
+            inputs = map(self.embeddings, direction.take(input_ids)) if by_tile else direction.take(embeds)
+            layers = stack(inputs, direction.runs, backend, packing.circular, keep_layers)
+            if pool_first:
+                return [[direction.pool(layers[-1]).to(dtype)]]
+            return [direction.align(pieces, packing.forward.sizes) for pieces in layers]
+
+        *backward_layers, backward = read(self.backward_stack, packing.backward)
+        *forward_layers, forward = read(self.forward_stack, packing.forward)
+        both: Iterable[Tensor] = (torch.cat(pair, dim=1) for pair in zip(forward, backward, strict=True))
         if self.pooler:
-            pooled = self.pooler(torch.cat([pooled, *forward.pooled_layers, *backward.pooled_layers], dim=1))
+            both = both if streamed else [*both]
+            pooled = self.pooler(both, packing.forward)
+        fused = [*map(self.fusion, both)]  # none if the pooler has used the tiles up, as nothing more is wanted
+        if not self.pooler:
+            pooled = fused[0] if pool_first else packing.forward.pool(fused).to(fused[0].dtype)
 
         hidden_states = None
         if keep_layers:
-            means = ((a + b).to(embeds.dtype) / 2 for a, b in zip(forward.layers, backward.layers, strict=True))
+            pairs = zip(forward_layers, backward_layers, strict=True)
+            means = [[(a + b).to(embeds.dtype) / 2 for a, b in zip(*pair, strict=True)] for pair in pairs]
             hidden_states = (embeds.masked_fill(~mask[..., None], 0), *map(packing.unpack, [*means, fused]))
         return BaseModelOutputWithPooling(
             last_hidden_state=None if pooled_only else packing.unpack(fused),
             pooler_output=packing.unpack_rows(pooled),
             hidden_states=hidden_states,
         )
-
-    def _read(
-        self, stack: Stack, inputs: Iterator[Tensor], direction: Direction, backend: Backend, keep: bool, pool: bool
-    ) -> _Reading:
-        """`keep` asks for the states after each block, and `pool` for pooled final states."""
-        kept: list[list[Tensor]] = [[] for _ in range(len(stack.layers) - 1) if keep]
-        sums: list[list[Tensor]] = [[] for _ in stack.layers if self.pooler]
-
-        def after_block(run: int, depth: int, pieces: list[Tensor]) -> None:
-            if depth < len(kept):
-                kept[depth] += pieces
-            if sums:
-                sums[depth].append(direction.sums(run, pieces))
-
-        final = stack(inputs, direction.runs, backend, self.config.topology == "ring", after_block)
-        final = direction.pool(final) if pool else direction.align(final)
-        return _Reading(final, [*map(direction.align, kept)], [direction.means(torch.cat(runs)) for runs in sums])
 
     def _mask(
         self, input_ids: Tensor | None, embeds: Tensor | None, mask: Tensor | None, position_ids: Tensor | None

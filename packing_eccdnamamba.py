@@ -4,7 +4,7 @@ A tile holds either whole rows or one piece of a longer row, so the work on a ti
 sees a pad, which is why padding cannot change a result. All that a device needs is sent to it here, before the layers.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -127,43 +127,39 @@ class Direction:
         wrapped = torch.where(positions < given.counts[rows], positions, positions - given.counts[rows] + 1)
         self._sources = packing.places[given.offsets[rows] + wrapped]
         self._read, self._common, self._backward = read, common, backward
-        pooled = (positions == 0) if packing.pooling == "cls" else (positions < common.counts[rows])
+        self._pooled = (positions == 0) if packing.pooling == "cls" else (positions < common.counts[rows])
         if packing.pooling != "cls" and not packing.circular:
-            pooled = pooled & (positions > 0)
-        self._pooled = pooled.float()[:, None]
+            self._pooled = self._pooled & (positions > 0)
         self.runs = plan_tiles(read.lengths, packing.sizes, read.offsets.device, packing.circular)
         self.sizes = [tile.size for run in self.runs for tile in run]
-        weights = iter(self._pooled.split(self.sizes))
-        self._weights = [[next(weights) for _ in run] for run in self.runs]
 
     def take(self, padded: Any) -> Iterator[Tensor]:
         """The tiles of (batch, length, ...) ids or states. They are made one by one, so a long row is held once."""
-        tokens = padded.flatten(0, 1)
-        if tokens.requires_grad:  # each selection's gradient is as large as the whole batch
-            return iter(tokens.index_select(0, self._sources).split(self.sizes))
-        return (tokens.index_select(0, sources) for sources in self._sources.split(self.sizes))
+        return _selected(padded.flatten(0, 1), self._sources, self.sizes)
 
-    def align(self, pieces: list[Tensor]) -> Tensor:
-        """The tiles' states in the order that both directions share: (tokens, width)."""
-        states, common = torch.cat(pieces), self._common
+    def align(self, pieces: list[Tensor], sizes: list[int]) -> Iterator[Tensor]:
+        """The states in the order that both directions share, in tiles of these sizes. `pieces` may be emptied."""
         if not self._backward:
-            return states
-        return states.index_select(0, self._read.offsets[common.rows + 1] - 1 - common.positions)
+            return iter(pieces)
+        states, common = torch.cat(pieces), self._common
+        pieces.clear()
+        return _selected(states, self._read.offsets[common.rows + 1] - 1 - common.positions, sizes)
 
-    def pool(self, pieces: list[Tensor]) -> Tensor:
-        """(rows, width): each row's state at `[CLS]`, or its mean state, which in a ring includes that one."""
-        remaining = iter(pieces)
-        sums = [self.sums(index, [next(remaining) for _ in run]) for index, run in enumerate(self.runs)]
-        return self.means(torch.cat(sums)).to(pieces[0].dtype)
+    def pool(self, pieces: Iterable[Tensor]) -> Tensor:
+        """(rows, width): each row's state at `[CLS]`, or its mean state, which in a ring includes that one.
 
-    def sums(self, run: int, pieces: list[Tensor]) -> Tensor:
-        """The sum of the states that are pooled, for each row of one run of tiles."""
-        parts = zip(self.runs[run], pieces, self._weights[run], strict=True)
-        return sum(tile.sums(piece * weights) for tile, piece, weights in parts)  # type: ignore[return-value]
+        It has at least the precision of float32.
+        """
+        weights = self._pooled.float()[:, None]
+        parts = zip(pieces, weights.split(self.sizes), strict=True)
+        sums = [sum(tile.sums(torch.mul(*next(parts))) for tile in run) for run in self.runs]
+        return torch.cat(sums) / self._read.sums(weights).clamp(min=1)  # type: ignore[arg-type]
 
-    def means(self, sums: Tensor) -> Tensor:
-        """From the `sums` of all the rows."""
-        return sums / self._read.sums(self._pooled).clamp(min=1)
+
+def _selected(values: Tensor, places: Tensor, sizes: list[int]) -> Iterator[Tensor]:
+    if values.requires_grad:  # each selection's gradient is as large as the whole batch
+        return iter(values.index_select(0, places).split(sizes))
+    return (values.index_select(0, part) for part in places.split(sizes))
 
 
 class Packing:
@@ -194,9 +190,9 @@ class Packing:
         self.forward = Direction(self, self._common, self._common, backward=False)
         self.backward = Direction(self, tailed, self._common, backward=True)
 
-    def unpack(self, states: Tensor) -> Tensor:
+    def unpack(self, tiles: list[Tensor]) -> Tensor:
         """Aligned states as (batch, length, width), with zeros for pads."""
-        given, (batch, length) = self.given, self.shape
+        states, given, (batch, length) = torch.cat(tiles), self.given, self.shape
         if self._common is not given:
             states = states.index_select(0, self._common.offsets[given.rows] + given.positions)
         if given.size < batch * length:

@@ -12,10 +12,8 @@ from .runtime import Runtime
 
 
 def embedding_size(encoder: BiMambaModel) -> int:
-    """The width of `pooler_output`. Until pre-training has fitted the pooler, it passes its input on."""
-    if encoder.pooler is None:
-        return encoder.config.hidden_size
-    return getattr(encoder.pooler, "out_features", encoder.config.summary_size)
+    """The width of `pooler_output`."""
+    return encoder.pooler.projection.out_features if encoder.pooler else encoder.config.hidden_size
 
 
 @torch.no_grad()

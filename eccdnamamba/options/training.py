@@ -102,9 +102,11 @@ class PretrainOptions(TrainingOptions):
     mean_span: float = setting(3.0, "the mean number of tokens in a masked span", valid=at_least(1))
     structure: float | None = setting(None, "the weight of a loss on hairpins and composition; try 4", valid=POSITIVE)
     folding: float | None = setting(None, "the weight of a loss on folding energy; try 3", valid=POSITIVE)
-    kmers: float | None = setting(None, "the weight of a loss on 5-mer content; try 10", valid=POSITIVE)
-    embedding_size: int | None = setting(
-        None, "pool every layer into embeddings of this size", valid=POSITIVE, otherwise="the model's"
+    kmers: float | None = setting(
+        None,
+        "the weight of a loss on 5-mers, which gives embeddings that keep them",
+        valid=POSITIVE,
+        otherwise="1 if --model was trained with it",
     )
     spelling: bool = setting(True, "add a term from each token's spelling to its embedding", flags=["--no-spelling"])
     epochs: float = inherited(TrainingOptions, "epochs", 3)

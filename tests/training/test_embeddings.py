@@ -1,7 +1,7 @@
-"""Embeddings that pool every layer: the 5-mer targets, the projection, and the default cut."""
+"""The pooler, its 5-mer targets and its projection, and the default cut."""
 
 import random
-from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
@@ -12,13 +12,13 @@ from support import random_dna
 from transformers import pipeline
 
 import eccdnamamba
-from eccdnamamba import BiMambaConfig, BiMambaForSequenceClassification, BiMambaModel, Circle, InputError
+from eccdnamamba import BiMambaConfig, BiMambaForSequenceClassification, BiMambaModel, Circle
 from eccdnamamba.data.codes import base_codes
 from eccdnamamba.io import reverse_complement
-from eccdnamamba.training.objectives.kmers import kmer_counts
+from eccdnamamba.training.objectives.kmers import kmers_around
 from eccdnamamba.training.pooler import projection
 
-TRAINING = {"max_steps": 3, "batch_size": 16, "kmers": 10, "embedding_size": 48}
+TRAINING = {"max_steps": 3, "batch_size": 16, "kmers": 1}
 
 
 @pytest.fixture(scope="module")
@@ -29,43 +29,35 @@ def wide(tmp_path_factory, labelled_table, tiny_model):
 
 
 @pytest.mark.parametrize("length", [1, 4, 5, 300])
-def test_kmers_are_counted_round_the_circle_on_both_strands(length):
+def test_kmers_are_numbered_round_the_circle_on_both_strands(length):
     sequence = "".join(random.Random(length).choices("ACGTN", [9, 9, 9, 9, 1], k=length))
-    words = ((5 * sequence)[start : start + 5] for start in range(length))
-    expected = Counter(min(word, reverse_complement(word)) for word in words if "N" not in word)
-    counts = kmer_counts(base_codes(sequence))
-    assert counts[counts > 0].tolist() == [expected[word] for word in sorted(expected)]
+    names = sorted({min(word, reverse_complement(word)) for word in map("".join, product("ACGT", repeat=5))})
+    words = ["".join(sequence[(middle + shift) % length] for shift in range(-2, 3)) for middle in range(length)]
+    expected = [512 if "N" in word else names.index(min(word, reverse_complement(word))) for word in words]
+    assert kmers_around(base_codes(sequence)).tolist() == expected
 
 
 def test_the_projection_is_a_partly_whitened_pca():
     states = torch.randn(500, 12, generator=torch.Generator().manual_seed(0)).cumsum(1) + 7
-    weight, bias = projection(states, 12, 5)
+    weight, bias = projection(states, [12], 5)
     pca = PCA(5).fit(states.numpy())
     actual, expected = (states.double() @ weight.T + bias).numpy(), pca.transform(states.numpy())
-    expected /= pca.explained_variance_**0.25
+    expected /= pca.explained_variance_**0.125
     assert np.square(actual).sum(1).mean() == pytest.approx(9)
     assert abs(actual) / actual.std() == pytest.approx(abs(expected) / expected.std(), abs=1e-3)
 
 
 @pytest.mark.parametrize("topology", ["ring", "wrap", "linear"])
-def test_the_pooler_reads_the_mean_of_every_block(topology, tile_tokens):
+def test_the_pooler_reads_each_tokens_two_states(topology, tile_tokens):
     torch.manual_seed(0)
     model = BiMambaModel(BiMambaConfig.from_preset("tiny", topology=topology, embedding_size=40)).eval()
     ids = torch.randint(4, 99, (3, 50)).index_fill(1, torch.tensor([0]), 1)
     ids[1, 20:], ids[2, 7:] = 0, 0
-    states, first = [], int(topology != "ring")
-    hooks = [
-        block.register_forward_hook(lambda module, inputs, output: states.append(output[0]))
-        for block in (*model.forward_stack.layers, *model.backward_stack.layers)
-    ]
-    expected = []
-    for row in ids:
-        states.clear()
-        final = model(row[row != 0][None]).last_hidden_state[0]
-        aligned = [final, *states[:2], *(backward.flip(0)[: len(final)] for backward in states[2:])]
-        expected.append(model.pooler(torch.cat([layer[first:].mean(0) for layer in aligned])))
-    for hook in hooks:
-        hook.remove()
+    rows, pooler = [], model.pooler
+    with model.fusion.register_forward_pre_hook(lambda _, inputs: rows.append(inputs[0][topology != "ring" :])):
+        for row in ids:
+            model(row[row != 0][None])
+    expected = [pooler.projection(torch.cat([row, pooler.detectors(row).sigmoid()], 1).mean(0)) for row in rows]
     tile_tokens(16)
     for pooled_only in (False, True):
         actual = model(ids, pooled_only=pooled_only).pooler_output
@@ -77,7 +69,7 @@ def test_a_molecule_has_one_vector_unless_the_cut_is_known(wide):
     texts = [sequence, reverse_complement(sequence[70:] + sequence[:70])]
     circles = [Circle(str(index), text) for index, text in enumerate(texts)]
     default, known = model.embed(circles), model.embed(circles, cut="known")
-    assert default.embeddings.shape == (2, 48)
+    assert default.embeddings.shape == (2, 512)
     assert (default.provenance["cut"], known.provenance["cut"]) == ("unknown", "known")
     assert default.embeddings[0] == pytest.approx(default.embeddings[1], abs=1e-4)
     assert abs(known.embeddings[0] - known.embeddings[1]).max() > 1e-2
@@ -102,7 +94,7 @@ def test_a_classifier_leaves_the_pooler_behind_and_keeps_its_cut(wide, labelled_
 def test_more_pretraining_fits_the_pooler_again(wide, labelled_table, tmp_path):
     eccdnamamba.pretrain(labelled_table, tmp_path, dev=labelled_table, model=wide, max_steps=2, learning_rate=0.02)
     vectors = eccdnamamba.embed(labelled_table, model=tmp_path, cut="known").embeddings
-    assert vectors.shape == (160, 48) and abs(vectors.mean(0)).max() < 1e-3
+    assert vectors.shape == (160, 512) and abs(vectors.mean(0)).max() < 1e-3
 
 
 def test_worker_processes_make_the_same_steps(wide, labelled_table, tiny_model, tmp_path, monkeypatch):
@@ -111,6 +103,8 @@ def test_worker_processes_make_the_same_steps(wide, labelled_table, tiny_model, 
     torch.testing.assert_close(*(load_file(folder / "model.safetensors") for folder in (tmp_path, wide)))
 
 
-def test_an_embedding_cannot_be_wider_than_the_layers(labelled_table, tmp_path):
-    with pytest.raises(InputError, match="at most 160"):
-        eccdnamamba.pretrain(labelled_table, tmp_path, preset="tiny", embedding_size=161)
+def test_the_token_budget_changes_no_detector(wide, labelled_table, tiny_model, tmp_path):
+    eccdnamamba.pretrain(labelled_table, tmp_path, model=tiny_model, batch_tokens=300, **TRAINING)
+    own, other = (load_file(folder / "model.safetensors") for folder in (tmp_path, wide))
+    torch.testing.assert_close(own[name := "backbone.pooler.detectors.weight"], other[name], atol=1e-5, rtol=0)
+    assert own[name].abs().mean() > 1e-4

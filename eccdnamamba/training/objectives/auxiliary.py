@@ -11,7 +11,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...configuration_eccdnamamba import BiMambaConfig
 from ...data.corpus import Corpus
 from .base import Examples, Objective, Rows
 from .masked_tokens import MaskedTokens
@@ -31,21 +30,6 @@ class _Standardiser:
         return ((np.atleast_2d(targets) - self.mean) / self.deviation).astype(np.float32)
 
 
-def _head(inputs: int, outputs: int) -> nn.Linear | None:
-    """A linear layer that starts at zero."""
-    if not outputs:
-        return None
-    head = nn.Linear(inputs, outputs)
-    for parameter in head.parameters():
-        nn.init.zeros_(parameter)
-    return head
-
-
-def _predicted(head: Any, states: Tensor) -> Tensor:
-    """The pooled final states come first among those of every layer."""
-    return states[:, :0] if head is None else head(states[:, : head.in_features])
-
-
 class MaskedTokensWithAuxiliary(Objective):
     """Half the circles are masked. On all of them, linear heads predict the targets, each kind at its own weight.
 
@@ -54,20 +38,18 @@ class MaskedTokensWithAuxiliary(Objective):
 
     slow_examples = True
 
-    def __init__(self, masker: Masker, weights: dict[Targets, float], corpus: Corpus, config: BiMambaConfig) -> None:
+    def __init__(self, masker: Masker, weights: dict[Targets, float], corpus: Corpus, width: int) -> None:
         super().__init__()
-        weights = dict(sorted(weights.items(), key=lambda item: item[0].from_every_layer))
         self.masked_tokens, self.kinds = MaskedTokens(masker), list(weights)
-        by_token = [np.full(kind.per_token, weight / max(1, kind.per_token)) for kind, weight in weights.items()]
+        by_token = [np.full(kind.per_token, weight / kind.per_token) for kind, weight in weights.items()]
         by_circle = [_CIRCLE_TOKENS * weight * kind.weights for kind, weight in weights.items()]
         self.error_weights = np.concatenate(by_token + by_circle)
         indices = np.unique(np.linspace(0, len(corpus) - 1, _SAMPLE, dtype=int)).tolist()
         tokens, circles = zip(*map(self._targets, corpus.rows(indices, [0] * len(indices))), strict=True)
         self.token_scale, self.circle_scale = _Standardiser(np.concatenate(tokens)), _Standardiser(np.stack(circles))
-        wide = sum(len(kind.weights) for kind in self.kinds if kind.from_every_layer)
-        sizes = [tokens[0].shape[1], len(circles[0]) - wide]
-        self.structure_heads = nn.ModuleList(_head(config.hidden_size, size) for size in sizes)  # type: ignore[misc]
-        self.content_head = _head(config.summary_size if config.embedding_size else config.hidden_size, wide)
+        self.structure_heads = nn.ModuleList(nn.Linear(width, sample.shape[-1]) for sample in (tokens[0], circles[0]))
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
 
     def _targets(self, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         tokens, circle = zip(*(kind(row) for kind in self.kinds), strict=True)
@@ -97,8 +79,7 @@ class MaskedTokensWithAuxiliary(Objective):
         outputs, (token_head, circle_head) = model.backbone(input_ids, position_ids=position_ids), self.structure_heads
         states, masked = outputs.last_hidden_state[0], masked_ids != IGNORED
         nats = F.cross_entropy(model.lm_head(states[masked]).float(), masked_ids[masked], reduction="sum")
-        token_errors = (_predicted(token_head, states) - token_targets).square().sum(0)
-        by_circle = [_predicted(head, outputs.pooler_output) for head in (circle_head, self.content_head)]
-        circle_errors = (torch.cat(by_circle, dim=1) - circle_targets).square().sum(0)
+        token_errors = (token_head(states) - token_targets).square().sum(0)
+        circle_errors = (circle_head(outputs.pooler_output) - circle_targets).square().sum(0)
         errors = torch.cat([token_errors, circle_errors]) * token_errors.new_tensor(self.error_weights)
         return (nats / (self.masked_tokens.masker.rate / 2) + errors.sum()) / len(states)

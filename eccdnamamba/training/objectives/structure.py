@@ -50,12 +50,8 @@ def stems(bases: np.ndarray) -> np.ndarray:
     return totals[..., :n] + totals[..., n:]
 
 
-class Targets(ABC):
-    """The targets of a row of token ids. A masked token counts as unknown bases, so they follow from the input."""
-
-    per_token: int
-    weights: np.ndarray  # of each of a circle's own targets in its loss
-    from_every_layer = False  # whether those are predicted from the whole embedding, or from the final states alone
+class Speller:
+    """The bases of a row of token ids. A masked token counts as unknown bases, so targets follow from the input."""
 
     def __init__(self, tokenizer: TokenizersBackend, circular: bool) -> None:
         spelled = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
@@ -65,21 +61,32 @@ class Targets(ABC):
         self.starts = self.lengths.cumsum() - self.lengths
         self.bases, self.circular = base_codes("".join(letters)), circular
 
-    def __call__(self, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(tokens, `per_token`), each summed over the token's bases, and the circle's own targets."""
+    def spelled(self, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The row's bases, and how many each token has."""
         lengths = self.lengths[row]
         ends = lengths.cumsum()
-        bases = self.bases[np.arange(ends[-1]) + np.repeat(self.starts[row] - ends + lengths, lengths)]
-        by_base, circle = self.of_bases(bases)
-        return (np.add.reduceat(by_base, ends - lengths, axis=1) * (lengths > 0)).T, circle
-
-    @abstractmethod
-    def of_bases(self, bases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(`per_token`, bases), and the circle's own targets."""
+        return self.bases[np.arange(ends[-1]) + np.repeat(self.starts[row] - ends + lengths, lengths)], lengths
 
     def joined(self, bases: np.ndarray, reach: int) -> np.ndarray:
         """A circle of the bases. A line's ends are kept out of each other's `reach`."""
         return np.concatenate([bases, np.full(0 if self.circular else reach, UNKNOWN, np.uint8)])
+
+
+class Targets(Speller, ABC):
+    """The targets of a row of token ids."""
+
+    per_token: int
+    weights: np.ndarray  # of each of a circle's own targets in its loss
+
+    def __call__(self, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(tokens, `per_token`), each summed over the token's bases, and the circle's own targets."""
+        bases, lengths = self.spelled(row)
+        by_base, circle = self.of_bases(bases)
+        return (np.add.reduceat(by_base, lengths.cumsum() - lengths, axis=1) * (lengths > 0)).T, circle
+
+    @abstractmethod
+    def of_bases(self, bases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(`per_token`, bases), and the circle's own targets."""
 
 
 class Structure(Targets):
