@@ -27,7 +27,6 @@ SETTINGS: dict[str, Any] = {
     "mean_span": 1.3,
     "structure": 2.0,
     "folding": 3.0,
-    "kmers": 1.0,
     "batch_size": 640,
     "max_steps": 6000,
     "learning_rate": 8e-3,
@@ -76,7 +75,7 @@ def main() -> None:
     data, genome = settings.pop("data"), settings.pop("genome")
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X")
     logging.getLogger("eccdnamamba").setLevel(logging.INFO)
-    pretrain(corpus(data, genome), dev=data / "circles/dev.tsv.gz", tokenizer=BUNDLED, **settings)
+    pretrain(corpus(data, genome), dev=data / "circles/dev.tsv.gz", tokenizer=BUNDLED, pooler=True, **settings)
 
 
 if __name__ == "__main__":

@@ -30,11 +30,10 @@ from ..options import PretrainOptions
 from ..tokenization_eccdnamamba import EccDNATokenizer
 from .objectives import MaskedTokens, MaskedTokensWithAuxiliary, Objective
 from .objectives.folding import Folding
-from .objectives.kmers import WithKmers
 from .objectives.masked_tokens import masked_token_loss, unigram_log_probabilities
 from .objectives.masking import Masker
 from .objectives.structure import Speller, Structure, Targets
-from .pooler import fit_pooler
+from .pooler import fit_pooler, sampled
 from .run import Run, Splits, Trained
 from .spelling import spelled_embeddings
 from .steps import Steps
@@ -63,15 +62,14 @@ class Pretraining(Run):
         if self.network:
             require_fitting_tokenizer(self.start, tokenizer := load_tokenizer(self.start), self.network.config)
             self.fingerprint = checksum(self.network) + vocabulary_checksum(tokenizer)
-        # The pooler is set aside while training, and made anew from its detectors afterwards.
-        self.detectors = None
-        if self.network and (pooler := self.network.backbone.pooler):
-            self.detectors, self.network.backbone.pooler = pooler.detectors, None
-            self.options = replace(options, kmers=options.kmers or 1.0)
+        self.wants_pooler = options.pooler
+        if self.network and self.network.backbone.pooler:  # training would leave it out of date
+            self.network.backbone.pooler, self.wants_pooler = None, True
         try:
             self.config = self.network.config if self.network else BiMambaConfig.from_preset(options.preset, **changes)
         except ValueError as error:
             raise InputError(f"there can be no model of this shape: {error}") from None
+        self.circular = self.config.topology != "linear"
 
     def recipe(self) -> dict[str, Any]:
         return {**super().recipe(), "tokenizer": str(self.options.tokenizer)}
@@ -115,15 +113,16 @@ class Pretraining(Run):
             self.runtime,
             options.batch_tokens,
         )
-        longest_kmer = 4 if self.auxiliary or options.kmers else 3  # 4-mers show stems
+        longest_kmer = 4 if self.auxiliary else 3  # 4-mers show stems
         spelled = spelled_embeddings(network, tokenizer, self.network is None, longest_kmer)
         with spelled if options.spelling else nullcontext():
             objective = self._objective(replace(masker, rate=options.mask_rate, mean_span=options.mean_span), tokenizer)
             circles, budget = np.arange(len(train)), default_batch_tokens(network, self.runtime)
             steps = Steps(train, circles, np.ones(len(train)), objective, options, self.runtime, budget)
             history = StepTrainer(network, steps, self.workspace, Validation(score, len(dev))).run()
-        if isinstance(objective, WithKmers):
-            fit_pooler(network.backbone, objective.detectors, train, self.runtime, options.batch_tokens)
+        if self.wants_pooler and self.runtime.is_main:
+            tokens = options.batch_tokens or self.runtime.inference_tokens
+            fit_pooler(network.backbone, sampled(train), Speller(tokenizer, self.circular), self.runtime, tokens)
         metrics = {
             "dev": history[-1],
             "circles": {"train": len(train), "dev": len(dev)},
@@ -140,10 +139,7 @@ class Pretraining(Run):
         return network
 
     def _objective(self, masker: Masker, tokenizer: EccDNATokenizer) -> Objective:
-        circular, width = self.config.topology != "linear", self.config.hidden_size
-        objective: Objective = MaskedTokens(masker)
-        if weights := {kind(tokenizer, circular): weight for kind, weight in self.auxiliary.items()}:
-            objective = MaskedTokensWithAuxiliary(masker, weights, self.corpus("train"), width)
-        if self.options.kmers:
-            return WithKmers(objective, self.options.kmers, Speller(tokenizer, circular), width, self.detectors)
-        return objective
+        if not self.auxiliary:
+            return MaskedTokens(masker)
+        weights = {kind(tokenizer, self.circular): weight for kind, weight in self.auxiliary.items()}
+        return MaskedTokensWithAuxiliary(masker, weights, self.corpus("train"), self.config.hidden_size)

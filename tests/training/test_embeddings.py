@@ -8,6 +8,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from sklearn.decomposition import PCA
+from sklearn.preprocessing import normalize
 from support import random_dna
 from transformers import pipeline
 
@@ -15,10 +16,10 @@ import eccdnamamba
 from eccdnamamba import BiMambaConfig, BiMambaForSequenceClassification, BiMambaModel, Circle
 from eccdnamamba.data.codes import base_codes
 from eccdnamamba.io import reverse_complement
-from eccdnamamba.training.objectives.kmers import kmers_around
-from eccdnamamba.training.pooler import projection
+from eccdnamamba.training.objectives.structure import Speller
+from eccdnamamba.training.pooler import fit_pooler, kmers_around, projection
 
-TRAINING = {"max_steps": 3, "batch_size": 16, "kmers": 1}
+TRAINING = {"max_steps": 3, "batch_size": 16, "pooler": True}
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +44,7 @@ def test_the_projection_is_a_partly_whitened_pca():
     pca = PCA(5).fit(states.numpy())
     actual, expected = (states.double() @ weight.T + bias).numpy(), pca.transform(states.numpy())
     expected /= pca.explained_variance_**0.125
-    assert np.square(actual).sum(1).mean() == pytest.approx(9)
+    assert np.square(actual).sum(1).mean() == pytest.approx(1)
     assert abs(actual) / actual.std() == pytest.approx(abs(expected) / expected.std(), abs=1e-3)
 
 
@@ -97,14 +98,29 @@ def test_more_pretraining_fits_the_pooler_again(wide, labelled_table, tmp_path):
     assert vectors.shape == (160, 512) and abs(vectors.mean(0)).max() < 1e-3
 
 
-def test_worker_processes_make_the_same_steps(wide, labelled_table, tiny_model, tmp_path, monkeypatch):
-    monkeypatch.setattr("eccdnamamba.training.trainer._workers", lambda steps: 2)
-    eccdnamamba.pretrain(labelled_table, tmp_path, model=tiny_model, **TRAINING)
-    torch.testing.assert_close(*(load_file(folder / "model.safetensors") for folder in (tmp_path, wide)))
+def test_worker_processes_make_the_same_steps(labelled_table, tiny_model, tmp_path, monkeypatch):
+    for workers in (0, 2):
+        monkeypatch.setattr("eccdnamamba.training.trainer._workers", lambda steps, workers=workers: workers)
+        eccdnamamba.pretrain(labelled_table, tmp_path / str(workers), model=tiny_model, max_steps=3, structure=1)
+    torch.testing.assert_close(*(load_file(tmp_path / name / "model.safetensors") for name in "02"), atol=0, rtol=0)
 
 
-def test_the_token_budget_changes_no_detector(wide, labelled_table, tiny_model, tmp_path):
-    eccdnamamba.pretrain(labelled_table, tmp_path, model=tiny_model, batch_tokens=300, **TRAINING)
-    own, other = (load_file(folder / "model.safetensors") for folder in (tmp_path, wide))
-    torch.testing.assert_close(own[name := "backbone.pooler.detectors.weight"], other[name], atol=1e-5, rtol=0)
-    assert own[name].abs().mean() > 1e-4
+def test_the_bundled_model_finds_a_circle_that_was_called_again():
+    rng, model = random.Random(0), eccdnamamba.load()
+    sequences = [random_dna(rng, 200) for _ in range(100)]
+    again = [reverse_complement(sequence[90:-7] + sequence[5:90]) for sequence in sequences]
+    first, second = (normalize(model.embed(texts).embeddings) for texts in (sequences, again))
+    assert (second @ first.T).argmax(1).tolist() == [*range(100)]
+
+
+@pytest.mark.slow
+def test_the_detectors_learn_the_kmers_of_a_pretrained_encoder():
+    rng, model = random.Random(0), eccdnamamba.load()
+    sequences, encoder = [random_dna(rng, 200) for _ in range(600)], model.network.backbone
+    encoder.pooler = None
+    fit_pooler(encoder, model.encoder(sequences), Speller(model.tokenizer, True), model.runtime, 4096)
+    sequence, outputs = random_dna(rng, 600), []
+    encoder.pooler.detectors.register_forward_hook(lambda module, inputs, output: outputs.append(output.sigmoid()))
+    model.embed(sequence, cut="known")
+    counts = np.bincount(kmers_around(base_codes(sequence)), minlength=512)
+    assert np.corrcoef(torch.cat(outputs).sum(0), counts)[0, 1] > 0.6
