@@ -18,7 +18,7 @@ from packaging.specifiers import SpecifierSet
 
 _NEEDED = {"transformers": ">=5.17,<6", "torch": ">=2.6"}
 # The releases that the model was tested with, so that an endpoint starts alike every time.
-_INSTALLED = ("transformers==5.27.1", "torch==2.13.0", "tokenizers<1", "numba>=0.61")
+_INSTALLED = ("transformers==5.27.1", "torch==2.16.0", "tokenizers<1", "numba>=0.61")
 _TASKS = {
     "BiMambaForSequenceClassification": "text-classification",
     "BiMambaForTokenClassification": "token-classification",

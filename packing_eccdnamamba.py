@@ -182,7 +182,7 @@ class Packing:
         self.places, self._lengths = _rows_of(mask, position_ids)
         self.given = tailed = Tile.of([length for length in self._lengths if length], mask.device)
         if config.topology == "wrap":
-            lengths = [length + torch.sym_min(length - 1, config.wrap_tokens) for length in self.given.lengths]
+            lengths: list[Any] = [n + torch.sym_min(n - 1, config.wrap_tokens) for n in self.given.lengths]
             tailed = Tile.of(lengths, mask.device)
         self._common = tailed if config.pooling == "wrapped_mean" else self.given
         if pooled_only and config.pooling == "cls" and not self.circular:

@@ -6,6 +6,7 @@ convolution; a chunk has Q tokens.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -90,7 +91,8 @@ def _starts(added: Tensor, log_a: Tensor, first: Tensor, longest: int) -> Tensor
 def _chunks(values: Tensor, size: int) -> Tensor:
     """(steps, ...) as (chunks, size, ...), filled with zeros."""
     steps, *rest = values.shape
-    count = torch.sym_max((steps + size - 1) // size, 1 + is_exporting())  # an export takes a size of 1 as a constant
+    least = 1 + is_exporting()  # an export takes a size of 1 as a constant
+    count: Any = torch.sym_max((steps + size - 1) // size, least)
     return F.pad(values, (0, 0) * len(rest) + (0, count * size - steps)).reshape(count, size, *rest)
 
 

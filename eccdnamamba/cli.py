@@ -1,6 +1,7 @@
 """The command line. Its flags are made from the option classes, and go to the function of the command's name."""
 
 import argparse
+import inspect
 import logging
 import os
 import signal
@@ -35,7 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
         sections = {title: command.add_argument_group(title) for title in _SECTIONS}
         for option in options_of(kind):
             if option.name not in kind.without_flags:
-                origin = next(base for base in kind.mro()[::-1] if option.name in vars(base).get("__annotations__", ()))
+                origin = next(base for base in kind.mro()[::-1] if option.name in inspect.get_annotations(base))
                 _add_flag(sections.get(vars(origin).get("section", ""), command), option)
         needed = (
             _usage(option)

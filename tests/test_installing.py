@@ -17,16 +17,16 @@ def program(path, body):
 @pytest.mark.parametrize(
     ("gpus", "torch"),
     [
-        (None, "torch<=2.13.0"),
-        ("580.65.06, 9.0", "torch<=2.13.0"),
-        ("590.48.01, 12.0", "torch<=2.13.0"),
+        (None, "torch<=2.16.0"),
+        ("580.65.06, 9.0", "torch<=2.16.0"),
+        ("590.48.01, 12.0", "torch<=2.16.0"),
         ("535.183.01, 8.0", "torch<2.11"),
         ("580.65.06, 8.6\n580.65.06, 7.0", "torch<2.11"),
-        ("550.54.15, 6.1", "torch<2.7"),
+        ("550.54.15, 6.1", "torch<2.11"),
     ],
 )
 def test_run_asks_for_a_torch_that_suits_the_gpus_and_shows_the_progress(tmp_path, gpus, torch):
-    for name in ("run", "install-mamba-ssm", "pyproject.toml"):
+    for name in ("run", "install-mamba-ssm", "pyproject.toml", ".python-version"):
         shutil.copy(ROOT / name, tmp_path)
     for name in ("pip", "python", "eccdnamamba"):
         program(tmp_path / ".venv/bin" / name, 'echo "$@"')

@@ -3,14 +3,12 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 from ..option_base import REQUIRED, help_of, options_of
 
-Result = TypeVar("Result")
 
-
-def command(run: Callable[[Any], Result]) -> Callable[..., Result]:
+def command[Result](run: Callable[[Any], Result]) -> Callable[..., Result]:
     """Turn a function of one options object into a function of those options, with each in its docstring."""
     kind, parameter = run.__annotations__["options"], inspect.Parameter
     options = options_of(kind)

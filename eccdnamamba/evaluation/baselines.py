@@ -36,11 +36,11 @@ def composition(sequence: str) -> np.ndarray:
     """Length, GC content, the frequency of each 2-, 3- and 4-mer, and the first and last four bases."""
     kmers = codes = _CODES[base_codes(sequence)]
     bases = np.bincount(codes[codes >= 0], minlength=4)
-    parts = [np.array([len(codes), bases[1:3].sum() / max(1, bases.sum())])]
+    parts = [np.array([len(codes), bases[1:3].sum() / max(1, int(bases.sum()))])]
     for k in _KS:
         kmers = kmers[:-1] * 4 + codes[k - 1 :]
         counts = np.bincount(kmers[kmers >= 0], minlength=4**k)
-        parts.append(counts / max(1, counts.sum()))
+        parts.append(counts / max(1, int(counts.sum())))
     parts.append(codes[np.arange(-_END_BASES, _END_BASES) % len(codes)])
     return np.concatenate(parts, dtype=np.float32)
 

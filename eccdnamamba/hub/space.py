@@ -20,7 +20,7 @@ _README = """---
 title: eccDNAMamba
 sdk: gradio
 sdk_version: {gradio}
-python_version: "3.11"
+python_version: "3.14"
 app_file: app.py
 license: apache-2.0
 ---

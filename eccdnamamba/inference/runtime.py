@@ -4,6 +4,7 @@ import atexit
 import json
 import logging
 import os
+import re
 import sys
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -46,7 +47,7 @@ class Runtime:
         if not dist.is_initialized():
             # The others wait while the first process reads and tokenizes a whole corpus.
             dist.init_process_group("nccl" if self.device.type == "cuda" else "gloo", timeout=timedelta(hours=3))
-            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+            atexit.register(lambda: dist.destroy_process_group() if dist.is_initialized() else None)
         return replace(self, rank=dist.get_rank(), world_size=dist.get_world_size())
 
     @cached_property
@@ -100,9 +101,15 @@ class Runtime:
         return value if self.is_main else json.loads(content.numpy().tobytes())
 
 
+def _is_too_old(accelerator: torch.device) -> bool:
+    """Whether torch sees an NVIDIA GPU that is older than any that it was built for."""
+    built = re.findall(r"sm_(\d+)(\d)", " ".join(torch.cuda.get_arch_list())) if accelerator.type == "cuda" else []
+    return bool(built) and torch.cuda.get_device_capability() < min((int(a), int(b)) for a, b in built)
+
+
 def _device(name: str | None) -> torch.device:
     accelerator = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
-    default = "cpu" if accelerator is None or accelerator.type == "mps" else accelerator
+    default = "cpu" if accelerator is None or accelerator.type == "mps" or _is_too_old(accelerator) else accelerator
     try:
         device = torch.device(name or default)
     except RuntimeError:

@@ -33,7 +33,8 @@ _COLUMNS = np.unique(np.minimum(_WORDS, _REVERSE_COMPLEMENTS), return_inverse=Tr
 
 _CIRCLES, _TOKENS = 20_000, 2_000_000  # in the sample, at most
 _KEPT_NUMBERS = 2**27  # of the states that the detectors learn from
-_BATCH, _EPOCHS, _RATE = 2048, 10, 5.0  # the rate is divided by the states' width
+_BATCH, _EPOCHS, _LEAST_STEPS = 2048, 10, 500
+_RATE = 5.0  # it is divided by the states' width
 _WHITENING = 0.25  # 1 would make the variances equal, and magnify noise
 _LEAST_VARIANCE = 1e-3  # as a share of the mean variance; a small sample leaves some directions with none
 _LEAST_SCALE = 3e-3  # of a part; barely trained detectors vary little more than their rounding errors
@@ -98,11 +99,12 @@ def _fit_detectors(detectors: nn.Linear, states: Tensor, present: Tensor) -> Non
     """A logistic regression for each k-mer."""
     nn.init.zeros_(detectors.weight)
     nn.init.constant_(detectors.bias, math.log(5 / KMERS))
-    steps, generator = math.ceil(_EPOCHS * len(states) / _BATCH), torch.Generator().manual_seed(0)
+    steps = max(_LEAST_STEPS, math.ceil(_EPOCHS * len(states) / _BATCH))
+    size, generator = min(_BATCH, math.ceil(len(states) / 20)), torch.Generator().manual_seed(0)
     optimizer = torch.optim.Adam(detectors.parameters(), _RATE / detectors.in_features)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, steps)
     for _ in range(steps):
-        batch = torch.randint(len(states), (_BATCH,), generator=generator).to(states.device)
+        batch = torch.randint(len(states), (size,), generator=generator).to(states.device)
         F.binary_cross_entropy_with_logits(detectors(states[batch]), present[batch].float(), reduction="sum").backward()
         optimizer.step()
         optimizer.zero_grad()

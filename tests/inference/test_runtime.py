@@ -8,8 +8,13 @@ import eccdnamamba
 from eccdnamamba.inference.runtime import Runtime
 
 
-@pytest.mark.parametrize(("accelerator", "default"), [("mps", "cpu"), ("cuda", "cuda:0")])
-def test_a_mac_uses_its_gpu_only_on_request(monkeypatch, accelerator, default):
+@pytest.mark.parametrize(
+    ("accelerator", "capability", "default"),
+    [("mps", None, "cpu"), ("cuda", (8, 6), "cuda:0"), ("cuda", (12, 0), "cuda:0"), ("cuda", (6, 1), "cpu")],
+)
+def test_a_macs_gpu_or_one_too_old_for_torch_is_used_only_on_request(monkeypatch, accelerator, capability, default):
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_80", "sm_120", "compute_120"])
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
     machine = {"is_available": True, "current_accelerator": torch.device(accelerator), "device_count": 1}
     monkeypatch.setattr(torch, "accelerator", SimpleNamespace(**{k: lambda v=v: v for k, v in machine.items()}))
     assert str(Runtime.choose(None, None).device) == default

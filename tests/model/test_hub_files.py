@@ -49,4 +49,4 @@ def test_an_installed_copy_embeds_outside_the_checkout(tmp_path, source):
     arguments = ["-v", site / "bin/eccdnamamba", "embed", "in.fa", "-o", "out.npz"]
     done = run_python(*arguments, cwd=tmp_path, PYTHONPATH=str(site), ECCDNAMAMBA_BACKEND="torch", HF_HUB_OFFLINE="1")
     assert str(site / "eccdnamamba/modeling_eccdnamamba.py") in done.stderr
-    assert np.load(tmp_path / "out.npz")["embeddings"].shape == (1, 128)
+    assert np.load(tmp_path / "out.npz")["embeddings"].shape == (1, 512)

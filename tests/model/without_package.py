@@ -32,8 +32,9 @@ for kind in (
     before, after = model.state_dict(), kind.from_pretrained(f"{scratch}/{kind.__name__}", **remote).state_dict()
     assert before.keys() == after.keys() and all(torch.equal(before[name], after[name]) for name in before)
     encoder = tf.AutoModel.from_pretrained(f"{scratch}/{kind.__name__}", **remote)
-    pooled = encoder(**tokenizer(alu, return_tensors="pt")).pooler_output
-    torch.testing.assert_close(pooled[0], torch.tensor(features[0])[0].mean(0), atol=1e-4, rtol=1e-4)
+    states, pooled = encoder(**tokenizer(alu, return_tensors="pt"), return_dict=False)
+    torch.testing.assert_close(states, torch.tensor(features[0]), atol=1e-4, rtol=1e-4)
+    assert pooled.shape == (1, 128 if "Classification" in kind.__name__ else 512)
 
 texts = [(("ATTTAAT", "GCCGGC")[i % 2] * 9)[i % 5 : 25 + i] for i in range(32)]
 data = [{**tokenizer(text), "label": i % 2} for i, text in enumerate(texts)]

@@ -119,7 +119,7 @@ def test_an_unknown_cut_changes_nothing_and_is_remembered(tmp_path, splits, tiny
         assert np.abs(vectors - vectors[0]).max() < 1e-4
         for options in ({"model": tiny_classifier, "cut": "unknown"}, {"model": tmp_path}):
             assert np.ptp([row["p_cancer"] for row in eccdnamamba.predict(forms, force=True, **options)]) < 1e-4
-    assert np.ptp(eccdnamamba.embed(["ACGGTCATTGCA", "GCAACGGTCATT"]).embeddings, axis=0).max() > 1e-2
+    assert np.ptp(eccdnamamba.embed(["ACGGTCATTGCA", "GCAACGGTCATT"], cut="known").embeddings, axis=0).max() > 1e-2
 
 
 def test_evaluate_repeats_the_test_scores_with_the_saved_baselines(tmp_path, splits, tiny_model):

@@ -112,5 +112,5 @@ class Structure(Targets):
         sums = _CONTRASTS[np.resize(bases, len(bases) + _WINDOWS[-1])].cumsum(0)
         unevenness = [(sums[window:][: len(bases)] - sums[: len(bases)]).std(0) for window in _WINDOWS]
         density = np.sqrt(by_base[: self.per_token // 2].sum(1) / known)
-        circle = [[np.log(len(bases))], doublets.sum(1)[:4], doublets[:4, :4].ravel(), density, *unevenness]
+        circle = [np.log([len(bases)]), doublets.sum(1)[:4], doublets[:4, :4].ravel(), density, *unevenness]
         return by_base, np.concatenate(circle)
