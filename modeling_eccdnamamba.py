@@ -69,7 +69,7 @@ class Pooler(nn.Module):
         self.projection = nn.Linear(2 * config.hidden_size + config.embedding_size, config.embedding_size)
 
     def forward(self, tiles: Iterable[Tensor], direction: Direction) -> Tensor:
-        pooled = direction.pool(torch.cat([states, self.detectors(states).sigmoid()], dim=1) for states in tiles)
+        pooled = direction.pool((states, self.detectors(states).sigmoid()) for states in tiles)
         # The projection subtracts means that are far larger than what is left, so autocast must not round them.
         with torch.autocast("cuda" if pooled.is_cuda else "cpu", enabled=False):
             return self.projection(pooled.to(self.projection.weight.dtype))
@@ -135,7 +135,7 @@ class BiMambaModel(BiMambaPreTrainedModel):
             inputs = map(self.embeddings, direction.take(input_ids)) if by_tile else direction.take(embeds)
             layers = stack(inputs, direction.runs, backend, packing.circular, keep_layers)
             if pool_first:
-                return [[direction.pool(layers[-1]).to(dtype)]]
+                return [[direction.pool(zip(layers[-1])).to(dtype)]]
             return [direction.align(pieces, packing.forward.sizes) for pieces in layers]
 
         *backward_layers, backward = read(self.backward_stack, packing.backward)
@@ -146,7 +146,7 @@ class BiMambaModel(BiMambaPreTrainedModel):
             pooled = self.pooler(both, packing.forward)
         fused = [*map(self.fusion, both)]  # none if the pooler has used the tiles up, as nothing more is wanted
         if not self.pooler:
-            pooled = fused[0] if pool_first else packing.forward.pool(fused).to(fused[0].dtype)
+            pooled = fused[0] if pool_first else packing.forward.pool(zip(fused)).to(fused[0].dtype)
 
         hidden_states = None
         if keep_layers:

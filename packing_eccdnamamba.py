@@ -4,7 +4,7 @@ A tile holds either whole rows or one piece of a longer row, so the work on a ti
 sees a pad, which is why padding cannot change a result. All that a device needs is sent to it here, before the layers.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -130,6 +130,7 @@ class Direction:
         self._pooled = (positions == 0) if packing.pooling == "cls" else (positions < common.counts[rows])
         if packing.pooling != "cls" and not packing.circular:
             self._pooled = self._pooled & (positions > 0)
+        self._pools_all = packing.pooling != "cls" and packing.circular
         self.runs = plan_tiles(read.lengths, packing.sizes, read.offsets.device, packing.circular)
         self.sizes = [tile.size for run in self.runs for tile in run]
 
@@ -145,15 +146,21 @@ class Direction:
         pieces.clear()
         return _selected(states, self._read.offsets[common.rows + 1] - 1 - common.positions, sizes)
 
-    def pool(self, pieces: Iterable[Tensor]) -> Tensor:
-        """(rows, width): each row's state at `[CLS]`, or its mean state, which in a ring includes that one.
+    def pool(self, tiles: Iterable[Sequence[Tensor]]) -> Tensor:
+        """Each row's state at `[CLS]`, or its mean state, which in a ring includes that one: (rows, width).
 
-        It has at least the precision of float32.
+        A tile may have several kinds of state, which are pooled side by side, in at least float32.
         """
         weights = self._pooled.float()[:, None]
-        parts = zip(pieces, weights.split(self.sizes), strict=True)
-        sums = [sum(tile.sums(torch.mul(*next(parts))) for tile in run) for run in self.runs]
-        return torch.cat(sums) / self._read.sums(weights).clamp(min=1)  # type: ignore[arg-type]
+        remaining = zip(tiles, weights.split(self.sizes), strict=True)
+
+        def sums(tile: Tile) -> Tensor:
+            parts, own = next(remaining)
+            unweighted = self._pools_all and all(part.dtype == own.dtype for part in parts)
+            return torch.cat([tile.sums(part if unweighted else part * own) for part in parts], dim=1)
+
+        totals: list[Any] = [sum(map(sums, run)) for run in self.runs]
+        return torch.cat(totals) / self._read.sums(weights).clamp(min=1)
 
 
 def _selected(values: Tensor, places: Tensor, sizes: list[int]) -> Iterator[Tensor]:

@@ -1,4 +1,6 @@
-"""Time this checkout beside another, each with its own bundled weights. They take turns, in processes of their own.
+"""Time this checkout beside another. They take turns, in processes of their own.
+
+Both use the other's bundled weights, except in `embed-own`, where each uses its own.
 
 python benchmarks/compare.py OTHER_CHECKOUT --data FOLDER [--rounds N] [--works WORK ...]
 """
@@ -13,19 +15,20 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
+from typing import Any
 
 from measure import print_table, seconds
 
 ROOT = Path(__file__).resolve().parent.parent
 _STEPS = {"finetune": 16, "pretrain": 5}
-WORKS = ("embed", *_STEPS)
+WORKS = ("embed", "embed-own", *_STEPS)
 
 
 def _use(checkout: Path) -> None:
     sys.path.insert(0, str(checkout))
 
 
-def _time(work: str, data: Path) -> float:
+def _time(work: str, data: Path, weights: Path) -> float:
     """Seconds to embed the dev circles from file to file, or for the median default step of training on them."""
     from torch.optim.optimizer import register_optimizer_step_post_hook
 
@@ -33,13 +36,14 @@ def _time(work: str, data: Path) -> float:
 
     source, ends = data / "dev.tsv.gz", []
     with tempfile.TemporaryDirectory() as folder:
-        if work == "embed":
-            return seconds(partial(eccdnamamba.embed, source, f"{folder}/out.npz", cut="known"))
+        if work not in _STEPS:
+            settings: dict[str, Any] = {"cut": "known", "model": weights} if work == "embed" else {}
+            return seconds(partial(eccdnamamba.embed, source, f"{folder}/out.npz", **settings))
         circles = list(eccdnamamba.read_circles(source))
         dev = [eccdnamamba.Circle(c.id, c.sequence[:50], c.label) for c in islice(circles, 0, None, 100)]
         train = [eccdnamamba.Circle(c.id, c.sequence, c.label) for c in circles]
         with register_optimizer_step_post_hook(lambda *_: ends.append(time.perf_counter())):
-            settings = {"dev": dev, "model": eccdnamamba.__path__[0], "max_steps": 1 + _STEPS[work]}
+            settings = {"dev": dev, "model": weights, "max_steps": 1 + _STEPS[work]}
             getattr(eccdnamamba, work)(train, f"{folder}/out", **settings)
     return statistics.median(end - start for start, end in pairwise(ends))  # a few steps end with a dev score
 
@@ -55,7 +59,8 @@ def main() -> None:
     pools = [ProcessPoolExecutor(1, spawn, _use, (checkout,)) for checkout in (ROOT, options.other.resolve())]
     for work in options.works:
         rounds = [
-            [pool.submit(_time, work, options.data).result() for pool in pools] for _ in range(options.rounds + 1)
+            [pool.submit(_time, work, options.data, options.other).result() for pool in pools]
+            for _ in range(options.rounds + 1)
         ]
         own, other = (statistics.median(times) for times in zip(*rounds[1:], strict=True))
         rows.append([work, f"{own:.3f}", f"{other:.3f}", f"{other / own:.2f}"])

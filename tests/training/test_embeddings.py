@@ -116,11 +116,12 @@ def test_the_bundled_model_finds_a_circle_that_was_called_again():
 @pytest.mark.slow
 def test_the_detectors_learn_the_kmers_of_a_pretrained_encoder():
     rng, model = random.Random(0), eccdnamamba.load()
-    sequences, encoder = [random_dna(rng, 200) for _ in range(600)], model.network.backbone
+    sequences, encoder = [random_dna(rng, rng.randint(100, 700)) for _ in range(300)], model.network.backbone
     encoder.pooler = None
     fit_pooler(encoder, model.encoder(sequences), Speller(model.tokenizer, True), model.runtime, 4096)
     sequence, outputs = random_dna(rng, 600), []
     encoder.pooler.detectors.register_forward_hook(lambda module, inputs, output: outputs.append(output.sigmoid()))
     model.embed(sequence, cut="known")
-    counts = np.bincount(kmers_around(base_codes(sequence)), minlength=512)
-    assert np.corrcoef(torch.cat(outputs).sum(0), counts)[0, 1] > 0.6
+    kmers, spans = kmers_around(base_codes(sequence)), model.tokenizer(sequence, return_offsets_mapping=True)
+    present = np.array([np.isin(range(512), kmers[start:end]) for start, end in spans.offset_mapping])
+    assert np.corrcoef(outputs[0][: len(present)].ravel(), present.ravel())[0, 1] > 0.6
