@@ -37,7 +37,8 @@ def _peer_embed(peer: Peer, circles: Any, output: Path, budget: int | None) -> N
 
 def _embed_rows(data: Path, folder: Path) -> Iterator[list[object]]:
     whole, start, model = data / "dev.tsv.gz", folder / "start.fa", load_network(None, topology="wrap").backbone
-    # The peer has no ring. It is checked against our `wrap`, and timed against the bundled model as it is.
+    # The peer has no ring or pooler. It is checked against our `wrap`, and timed against the bundled model as it is.
+    model.pooler, model.config.embedding_size = None, 0
     peer, wrapped = Peer(model).eval(), folder / "wrap"
     model.save_pretrained(wrapped)
     load_tokenizer(None).save_pretrained(wrapped)
@@ -51,7 +52,7 @@ def _embed_rows(data: Path, folder: Path) -> Iterator[list[object]]:
         chunk = peer.tune(partial(_peer_embed, peer, sample if size else sample[:16], peer_file, size))
         own = seconds(partial(eccdnamamba.embed, source, own_file))
         taken = seconds(partial(_peer_embed, peer, source, peer_file, size))
-        eccdnamamba.embed(source, own_file, model=wrapped)
+        eccdnamamba.embed(source, own_file, model=wrapped, cut="known")
         vectors = np.load(own_file)["embeddings"]
         np.testing.assert_allclose(vectors, np.load(peer_file)["embeddings"], atol=1e-3)
         yield [f"{len(vectors):,}", name, f"{own:.1f}", f"{taken:.1f} ({chunk})", f"{taken / own:.1f}"]

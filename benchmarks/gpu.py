@@ -1,12 +1,12 @@
 """Check and time the CUDA path. It needs only torch, transformers and mamba-ssm, and runs from a plain checkout.
 
-    python benchmarks/gpu.py [--data FOLDER] [--pretrain-steps N]
+    python benchmarks/gpu.py [--data FOLDER]
 
 1. mamba-ssm against the plain scan: outputs and gradients, fp32 and bf16, padded and packed, each topology.
 2. Tokens a second and peak memory, beside the authors' recipe: the same kernels on random batches of 6 padded rows.
-3. With --pretrain-steps (and the package's other dependencies), more pre-training of the bundled model.
 
 Exits with 1 if a check fails. `--device cpu --presets tiny` is a dry run of the script itself.
+To pre-train on the GPU afterwards, run recipes/one_run.py.
 """
 
 import argparse
@@ -145,36 +145,21 @@ def throughput(device: torch.device, preset: str, mix: list[int], budget: int) -
             yield [name, "training" if training else "inference", *figures, f"{peer[0] / own[0]:.1f}"]
 
 
-def pretrain_longer(data: Path, steps: int, output: Path) -> None:
-    train, dev = data / "train.tsv.gz", data / "dev.tsv.gz"
-    settings = {"dev": dev, "model": ROOT, "learning_rate": 2e-3, "force": True}
-    # One step at a vanishing rate scores the bundled model on the same hidden tokens.
-    before = eccdnamamba.pretrain(train, output, **{**settings, "learning_rate": 1e-30}, max_steps=1)["dev"]["loss"]
-    after = eccdnamamba.pretrain(train, output, **settings, max_steps=steps)["dev"]["loss"]
-    print(f"\nDev loss {before:.3f} for the bundled model, and {after:.3f} for {output}. Keep the lower.")
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", type=Path, help="a folder with train.tsv.gz and dev.tsv.gz of real circles")
+    parser.add_argument("--data", type=Path, help="a folder with train.tsv.gz of real circles")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--presets", nargs="+", default=["small", "paper"])
     parser.add_argument("--circles", type=int, default=576)
     parser.add_argument("--batch-tokens", type=int, default=6144)
-    parser.add_argument("--pretrain-steps", type=int, default=0)
-    parser.add_argument("--output", type=Path, default=Path("runs/longer"))
     options = parser.parse_args()
     device = torch.device(options.device)
     if device.type == "cuda" and not (torch.cuda.is_available() and backends.mamba_ssm_backend()):
         parser.error("this needs a CUDA GPU, and mamba-ssm")
-    if options.pretrain_steps and not options.data:
-        parser.error("--pretrain-steps needs --data")
     passed = agreement(device)
     for preset in options.presets:
         rows = throughput(device, preset, length_mix(options.data, options.circles), options.batch_tokens)
         print_table([preset, "work", "tokens/s", "authors' recipe", "x faster (target: 2)"], rows)
-    if options.pretrain_steps:
-        pretrain_longer(options.data, options.pretrain_steps, options.output)
     return 0 if passed else 1
 
 
