@@ -4,6 +4,8 @@ import numba
 import pytest
 from support import ROOT, run_python
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.skipif(
     not hasattr(numba.config, "CACHE_LOCATOR_CLASSES"), reason="needs a numba whose cache can be denied"
@@ -21,7 +23,6 @@ print(stems(base_codes("GGCGCGAAAACGCGCC")).sum() > 0, stems.stats.cache_path)
     ]
 
 
-@pytest.mark.slow
 def test_the_models_kernels_compile_once_for_all_copies_of_its_code_and_say_so(tmp_path):
     program = """
 import torch

@@ -40,6 +40,7 @@ def failing():
 @pytest.mark.parametrize(
     ("command", "name"), [("evaluate", "report.html"), ("evaluate", "metrics.json"), ("explain", "circles.tsv")]
 )
+@pytest.mark.slow
 def test_only_its_own_unchanged_files_are_replaced(command, name, tiny_classifier):
     circles, file = [Circle("a", "ACGT" * 30, "cancer"), Circle("b", "AATC" * 30, "healthy")], Path("out", name)
 
@@ -77,6 +78,7 @@ def test_a_file_that_appears_during_the_work_is_kept(tiny_classifier):
     assert contents() == {"out/circles.tsv": b"mine"}
 
 
+@pytest.mark.slow
 def test_a_finished_model_is_replaced_only_by_force_and_then_wholly(labelled_table, tiny_model):
     eccdnamamba.finetune(labelled_table, "out", model=tiny_model, max_steps=1)
     before = contents()

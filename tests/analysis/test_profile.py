@@ -15,6 +15,8 @@ from eccdnamamba.analysis.microhomology import microhomology
 from eccdnamamba.io import Fragment
 from eccdnamamba.io.genome import Genome
 
+pytestmark = pytest.mark.slow
+
 GENOME = random_dna(random.Random(0), 200_000)
 
 

@@ -9,6 +9,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from eccdnamamba.cli import build_parser
 from eccdnamamba.io import read_circles
 
@@ -35,6 +37,7 @@ def write_downloads(folder):
         (folder / f"{species}.tsv").write_text(f"Chr\tStart\tEnd\teccDNA type\n{rows}")
 
 
+@pytest.mark.slow
 def test_from_downloads_to_corpus_and_tasks(tmp_path):
     write_downloads(tmp_path)
     section = PAGE.read_text().partition("## The paper's corpus and tasks")[2]

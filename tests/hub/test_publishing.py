@@ -12,6 +12,8 @@ import eccdnamamba
 from eccdnamamba import BiMambaModel, EccDNATokenizer, InputError
 from eccdnamamba.cli import main
 
+pytestmark = pytest.mark.slow
+
 WITHOUT_US = "import sys; sys.modules.update(dict.fromkeys(['eccdnamamba', 'numba', 'mamba_ssm']))\n"
 STOCK_FINE_TUNING = """
 import transformers as tf
@@ -31,6 +33,8 @@ def hub(monkeypatch, tmp_path):
     """A Hub on this machine, for this process and its children."""
     server = Hub()
     settings = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path / "home"), "HF_TOKEN": "write-token"}
+    settings["HF_HUB_ETAG_TIMEOUT"] = "60"  # whatever the machine has set for the real Hub
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 60)
     for name, value in {**settings, "HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_XET": "1"}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(constants, "ENDPOINT", server.url)
@@ -47,7 +51,6 @@ def hub(monkeypatch, tmp_path):
     server.server_close()
 
 
-@pytest.mark.slow
 def test_pretrain_push_finetune_push_and_classify(hub, tmp_path, labelled_table):
     options = {"preset": "tiny", "vocab_size": 64, "max_steps": 2}
     eccdnamamba.pretrain(labelled_table, tmp_path / "base", push_to_hub="base", **options)
@@ -169,7 +172,6 @@ def test_nothing_that_names_a_sample_or_circle_goes_up(hub, tiny_classifier):
     assert b"Confusion matrix" in files["report.html"]
 
 
-@pytest.mark.slow
 def test_the_bundled_classifier_is_pushed_by_its_name(hub, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(["push", "authentic", "lab/authentic"]) == 0
@@ -184,7 +186,6 @@ def links_of(card):
     return [token.attrs["href"] for token in inline if token.type == "link_open"]
 
 
-@pytest.mark.slow
 def test_one_command_publishes_both_bundled_models_with_links_to_each_other(hub, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(["push", "bundled", "small"]) == 0
@@ -217,7 +218,6 @@ def test_an_earlier_versions_model_goes_up_with_code_that_serves_it(hub, tmp_pat
     assert "requirements.txt" not in files
 
 
-@pytest.mark.slow
 def test_a_space_says_when_it_needs_a_token(hub, tmp_path, tiny_classifier, monkeypatch, capsys):
     for name in ("open", "closed"):
         eccdnamamba.push(tiny_classifier, name, public=name == "open")
@@ -230,7 +230,6 @@ def test_a_space_says_when_it_needs_a_token(hub, tmp_path, tiny_classifier, monk
         runpy.run_path(str(tmp_path / "closed/app.py"))
 
 
-@pytest.mark.slow
 def test_a_space_holds_only_the_models_that_the_package_lacks(tmp_path, tiny_classifier):
     eccdnamamba.demo(classifier="authentic", space=tmp_path / "bundled")
     eccdnamamba.demo(classifier=tiny_classifier, space=tmp_path / "own")

@@ -151,6 +151,7 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.parametrize("topology", ["ring", "linear"])
+@pytest.mark.slow
 def test_only_a_linear_model_takes_what_is_marked_as_linear(tmp_path, labelled_table, topology):
     header, *rows = labelled_table.read_text().splitlines()
     marked = [f"{header}\tshape", *(f"{row}\t{'linear' if n < 10 else 'circular'}" for n, row in enumerate(rows))]

@@ -42,6 +42,7 @@ def test_a_loaded_model_needs_its_folder_no_more_and_agrees_with_the_functions(
 
 
 @pytest.mark.parametrize("command", ["pretrain", "finetune"])
+@pytest.mark.slow
 def test_training_starts_from_a_model_in_memory_and_leaves_it_alone(tmp_path, labelled_table, tiny_model, command):
     loaded, plain = eccdnamamba.load(tiny_model), eccdnamamba.BiMambaForMaskedLM.from_pretrained(tiny_model)
     before = loaded.embed(SEQUENCES).embeddings

@@ -22,6 +22,7 @@ def test_a_macs_gpu_or_one_too_old_for_torch_is_used_only_on_request(monkeypatch
 
 
 @pytest.mark.parametrize("command", ["embed", "predict", "explain"])
+@pytest.mark.slow
 def test_a_command_says_once_where_it_runs(caplog, backend, command):
     circles = [eccdnamamba.Circle(name, "ACGGTCATTGCAGGCT" * 12) for name in "ab"]
     with caplog.at_level(logging.INFO, "eccdnamamba"):

@@ -124,6 +124,7 @@ def test_extract_filters_and_samples():
     assert [circle.sequence for circle in extract(["ACNT", "ANNT", "ACGT"], without_n=True)] == ["ACGT"]
 
 
+@pytest.mark.slow
 def test_extract_memory_is_flat():
     def peak(rows):
         Path("x.bed").write_text(

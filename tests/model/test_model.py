@@ -166,6 +166,7 @@ def test_inputs_embeds_hidden_states_and_tuples():
 
 @pytest.mark.parametrize("topology", ["wrap", "ring"])
 @pytest.mark.parametrize("reentrant", [False, True])
+@pytest.mark.slow
 def test_checkpointing_keeps_far_less_and_changes_no_gradient(backend, tile_tokens, reentrant, topology):
     tile_tokens(256)
     model, ids = build(num_hidden_layers=4, topology=topology).train(), padded(rows(900))

@@ -92,6 +92,7 @@ def test_a_classifier_leaves_the_pooler_behind_and_keeps_its_cut(wide, labelled_
         assert not report["missing_keys"] and encoder.pooler is None and encoder.config.cut == "known"
 
 
+@pytest.mark.slow
 def test_more_pretraining_fits_the_pooler_again(wide, labelled_table, tmp_path):
     eccdnamamba.pretrain(labelled_table, tmp_path, dev=labelled_table, model=wide, max_steps=2, learning_rate=0.02)
     vectors = eccdnamamba.embed(labelled_table, model=tmp_path, cut="known").embeddings

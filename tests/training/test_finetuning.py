@@ -22,6 +22,8 @@ from eccdnamamba.inference.external import ExternalClassifier
 from eccdnamamba.io import reverse_complement
 from eccdnamamba.training.trainer import StepTrainer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def splits(labelled_table):
@@ -51,7 +53,6 @@ def test_lora_and_the_probe_learn_and_save_an_ordinary_model(tmp_path, splits, t
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.slow
 def test_a_rare_class_is_called_and_its_probability_stays_true(tmp_path, tiny_model, seed):
     rng = random.Random(0)
 
@@ -166,7 +167,6 @@ def bert(tmp_path_factory, tiny_model):
 
 
 @pytest.mark.parametrize("mode", [{}, {"lora": 4}])
-@pytest.mark.slow
 def test_another_architecture_trains_on_the_same_split(tmp_path, splits, bert, mode):
     run = eccdnamamba.finetune(**splits, output=tmp_path, model=bert, max_steps=30, learning_rate=0.01, **mode)
     assert run["test"]["f1"] > 0.9 and "license" not in (tmp_path / "README.md").read_text()

@@ -8,6 +8,7 @@ MASKER = Masker(mask_id=3, special_ids=[0, 1, 2, 3], vocab_size=4096)
 
 
 @pytest.mark.parametrize("length", [7, 100, 40_000])
+@pytest.mark.slow
 def test_rate_span_and_fates(length):
     rng = np.random.default_rng(0)
     ids = np.concatenate([[1], rng.integers(4, 4096, length), [0]])

@@ -20,6 +20,8 @@ from eccdnamamba.options import FinetuneOptions
 from eccdnamamba.training import fitting
 from eccdnamamba.training.trainer import StepTrainer
 
+pytestmark = pytest.mark.slow
+
 
 def cohort(seed, samples=12, size=30, signal=True, prefix="patient"):
     """A third of the cases' circles are GC-rich."""
@@ -141,7 +143,6 @@ def test_the_users_own_splits(tmp_path, tiny_model, prefix, words):
     assert words in run["verdict"] and run["circles"]["test"] == len(pd.read_table(tmp_path / "predictions.tsv")) == 180
 
 
-@pytest.mark.slow
 def test_a_patients_samples_stay_together_and_quantities_are_validated_too(tmp_path, tiny_model):
     circles = cohort(0)
     for circle in circles:
@@ -154,7 +155,6 @@ def test_a_patients_samples_stay_together_and_quantities_are_validated_too(tmp_p
     assert np.corrcoef(samples.label, samples.value)[0, 1] > 0.9
 
 
-@pytest.mark.slow
 def test_folds_work_for_any_labels_and_a_probe_embeds_once(tmp_path, labelled_table, tiny_model, monkeypatch):
     rows, run_network = [], fitting.run_network
     monkeypatch.setattr(
@@ -165,7 +165,6 @@ def test_folds_work_for_any_labels_and_a_probe_embeds_once(tmp_path, labelled_ta
     assert pd.read_table(tmp_path / "predictions.tsv").fold.value_counts().tolist() == [40] * 4
 
 
-@pytest.mark.slow
 def test_a_cross_validation_resumes_in_its_fold(tmp_path, tiny_model, monkeypatch):
     def run(folder, circles=None):
         options = {"model": tiny_model, "folds": 2, "max_steps": 4, "save_steps": 2}

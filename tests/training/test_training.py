@@ -52,6 +52,7 @@ def test_own_splits_share_nothing_and_the_classifier_learns(tiny_classifier):
     assert not any(count for pair in metrics["shared"].values() for count in pair.values())
 
 
+@pytest.mark.slow
 def test_the_saved_model_is_the_best_on_dev_and_its_test_score_is_what_predict_gives(
     tmp_path, labelled_table, tiny_model
 ):
@@ -79,6 +80,7 @@ def test_group_by_holds_out_whole_samples(tmp_path, labelled_table, tiny_model):
     assert [pair["groups"] for pair in metrics["shared"].values()] == [0, 0, 0]
 
 
+@pytest.mark.slow
 def test_regression_predicts_in_the_labels_units(tmp_path, labelled_table, tiny_model):
     options = {"regression": True, "label_column": "gc", "max_steps": 36, "learning_rate": 5e-3}
     assert eccdnamamba.finetune(labelled_table, tmp_path, model=tiny_model, **options)["test"]["r2"] > 0.8
@@ -86,6 +88,7 @@ def test_regression_predicts_in_the_labels_units(tmp_path, labelled_table, tiny_
     assert np.abs(values - pd.read_table(labelled_table).gc).mean() < 8
 
 
+@pytest.mark.slow
 def test_last_layers_and_a_stranded_model(tmp_path, labelled_table, tiny_model):
     eccdnamamba.finetune(labelled_table, tmp_path, model=tiny_model, last_layers=1, stranded=True, max_steps=24)
     before, after = load_file(tiny_model / "model.safetensors"), load_file(tmp_path / "model.safetensors")
@@ -96,6 +99,7 @@ def test_last_layers_and_a_stranded_model(tmp_path, labelled_table, tiny_model):
 
 
 @pytest.mark.parametrize("weight", [None, 4])
+@pytest.mark.slow
 def test_the_token_budget_and_recomputation_change_no_weight(tmp_path, labelled_table, tiny_model, monkeypatch, weight):
     options = {"model": tiny_model, "max_steps": 3, "batch_size": 16, "structure": weight, "folding": weight}
     eccdnamamba.pretrain(labelled_table, tmp_path / "whole", **options)
@@ -107,6 +111,7 @@ def test_the_token_budget_and_recomputation_change_no_weight(tmp_path, labelled_
 @pytest.mark.parametrize(
     ("command", "extra"), [("pretrain", {"topology": "wrap"}), ("pretrain", {"structure": 4}), ("finetune", {})]
 )
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_to_the_same_weights(
     command, extra, tmp_path, labelled_table, tiny_model, monkeypatch
 ):
