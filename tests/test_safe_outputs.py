@@ -14,6 +14,8 @@ from support import run_python
 import eccdnamamba
 from eccdnamamba import Circle, InputError, extract
 
+pytestmark = pytest.mark.slow
+
 CLI = [sys.executable, "-m", "eccdnamamba"]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 
@@ -40,7 +42,6 @@ def failing():
 @pytest.mark.parametrize(
     ("command", "name"), [("evaluate", "report.html"), ("evaluate", "metrics.json"), ("explain", "circles.tsv")]
 )
-@pytest.mark.slow
 def test_only_its_own_unchanged_files_are_replaced(command, name, tiny_classifier):
     circles, file = [Circle("a", "ACGT" * 30, "cancer"), Circle("b", "AATC" * 30, "healthy")], Path("out", name)
 
@@ -78,7 +79,6 @@ def test_a_file_that_appears_during_the_work_is_kept(tiny_classifier):
     assert contents() == {"out/circles.tsv": b"mine"}
 
 
-@pytest.mark.slow
 def test_a_finished_model_is_replaced_only_by_force_and_then_wholly(labelled_table, tiny_model):
     eccdnamamba.finetune(labelled_table, "out", model=tiny_model, max_steps=1)
     before = contents()
@@ -237,7 +237,6 @@ sys.exit(main(sys.argv[1:]))
 
 
 @posix_only
-@pytest.mark.slow
 @pytest.mark.parametrize("how", ["closed", "broken pipe"])
 def test_training_outlives_its_standard_error(how, labelled_table, tiny_model):
     command = [*CLI, "pretrain", labelled_table, "--model", tiny_model, "--max-steps", "3", "-o", "out"]

@@ -15,6 +15,8 @@ from eccdnamamba.data.corpus import read_sequences
 from eccdnamamba.evaluation.baselines import Baselines
 from eccdnamamba.inference.checkpoint import load_network, load_tokenizer
 
+pytestmark = pytest.mark.slow
+
 SAVED = sorted(path.parent for path in Path(__file__).parent.glob("v*/*/expected.json"))
 
 

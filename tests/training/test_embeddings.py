@@ -19,6 +19,8 @@ from eccdnamamba.io import reverse_complement
 from eccdnamamba.training.objectives.structure import Speller
 from eccdnamamba.training.pooler import fit_pooler, kmers_around, projection
 
+pytestmark = pytest.mark.slow
+
 TRAINING = {"max_steps": 3, "batch_size": 16, "pooler": True}
 
 
@@ -92,7 +94,6 @@ def test_a_classifier_leaves_the_pooler_behind_and_keeps_its_cut(wide, labelled_
         assert not report["missing_keys"] and encoder.pooler is None and encoder.config.cut == "known"
 
 
-@pytest.mark.slow
 def test_more_pretraining_fits_the_pooler_again(wide, labelled_table, tmp_path):
     eccdnamamba.pretrain(labelled_table, tmp_path, dev=labelled_table, model=wide, max_steps=2, learning_rate=0.02)
     vectors = eccdnamamba.embed(labelled_table, model=tmp_path, cut="known").embeddings
@@ -114,7 +115,6 @@ def test_the_bundled_model_finds_a_circle_that_was_called_again():
     assert (second @ first.T).argmax(1).tolist() == [*range(100)]
 
 
-@pytest.mark.slow
 def test_the_detectors_learn_the_kmers_of_a_pretrained_encoder():
     rng, model = random.Random(0), eccdnamamba.load()
     sequences, encoder = [random_dna(rng, rng.randint(100, 700)) for _ in range(300)], model.network.backbone
