@@ -102,6 +102,7 @@ class PretrainOptions(TrainingOptions):
     mean_span: float = setting(3.0, "the mean number of tokens in a masked span", valid=at_least(1))
     structure: float | None = setting(None, "the weight of a loss on hairpins and composition; try 4", valid=POSITIVE)
     folding: float | None = setting(None, "the weight of a loss on folding energy; try 3", valid=POSITIVE)
+    optimizer: Literal["adamw", "muon"] = setting("adamw", "muon learns more from each step; try it at a rate of 0.005")
     pooler: bool = option(False, "fit a pooler, whose embeddings keep short motifs; implied if --model has one")
     spelling: bool = setting(True, "add a term from each token's spelling to its embedding", flags=["--no-spelling"])
     epochs: float = inherited(TrainingOptions, "epochs", 3)

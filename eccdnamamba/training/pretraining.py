@@ -119,7 +119,8 @@ class Pretraining(Run):
             objective = self._objective(replace(masker, rate=options.mask_rate, mean_span=options.mean_span), tokenizer)
             circles, budget = np.arange(len(train)), default_batch_tokens(network, self.runtime)
             steps = Steps(train, circles, np.ones(len(train)), objective, options, self.runtime, budget)
-            history = StepTrainer(network, steps, self.workspace, Validation(score, len(dev))).run()
+            validation, muon = Validation(score, len(dev)), options.optimizer == "muon"
+            history = StepTrainer(network, steps, self.workspace, validation, muon=muon).run()
         if self.wants_pooler and self.runtime.is_main:
             tokens = options.batch_tokens or self.runtime.inference_tokens
             fit_pooler(network.backbone, sampled(train), Speller(tokenizer, self.circular), self.runtime, tokens)

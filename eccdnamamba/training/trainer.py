@@ -24,6 +24,7 @@ from ..inference.activations import blocks_of, recomputing, tokens_that_fit
 from ..inference.runtime import Runtime
 from .averaging import WeightAverage
 from .checkpoints import Checkpoints
+from .muon import Muon
 from .objectives import Objective
 from .steps import Prefetched, Steps
 from .workspace import Workspace
@@ -31,6 +32,7 @@ from .workspace import Workspace
 log = logging.getLogger(__name__)
 
 WARMUP, WEIGHT_DECAY = 0.06, 0.01  # the paper's
+MUON_WEIGHT_DECAY = 0.1
 _MOST_EVALUATIONS, _MOST_WORKERS = 12, 16
 
 
@@ -95,6 +97,14 @@ def _parameter_groups(model: nn.Module, rate: float, head_rate: float) -> list[d
     ]
 
 
+def _set_apart_for_muon(groups: list[dict[str, Any]], network: nn.Module) -> None:
+    """Move the blocks' projections from the first group into one of their own."""
+    projections = [m.weight for block in blocks_of(network) for m in block.modules() if isinstance(m, nn.Linear)]
+    moved = set(projections)
+    groups[0]["params"] = [parameter for parameter in groups[0]["params"] if parameter not in moved]
+    groups.append({**groups[0], "params": projections, "weight_decay": MUON_WEIGHT_DECAY, "orthogonal": True})
+
+
 def _arguments(network: nn.Module, steps: Steps, workspace: Workspace, dev_circles: int) -> TrainingArguments:
     # Often enough to choose well, and seldom enough to take about a tenth of the time.
     evaluations = min(_MOST_EVALUATIONS, math.ceil(len(steps) * steps.options.batch_size / (5 * dev_circles)))
@@ -132,16 +142,25 @@ def _workers(steps: Steps) -> int:
 
 
 class StepTrainer(Trainer):
-    """AdamW, with linear warm-up and decay. The model's `classifier` has a peak rate of at least `head_rate`."""
+    """AdamW or Muon, with linear warm-up and decay. The model's `classifier` has a peak rate of at least `head_rate`."""
 
     def __init__(
-        self, network: nn.Module, steps: Steps, workspace: Workspace, validation: Validation, head_rate: float = 0
+        self,
+        network: nn.Module,
+        steps: Steps,
+        workspace: Workspace,
+        validation: Validation,
+        head_rate: float = 0,
+        muon: bool = False,
     ) -> None:
+        self.muon = muon
         self.network, self.steps, self.validation, self.runtime = network, steps, validation, steps.runtime
         self.fitting_tokens = tokens_that_fit(network, self.runtime)
         model = _ModelWithObjective(network, steps.objective).to(self.runtime.device)
         arguments = _arguments(network, steps, workspace, validation.circles)
         self.groups = _parameter_groups(model, arguments.learning_rate, max(head_rate, arguments.learning_rate))
+        if muon:
+            _set_apart_for_muon(self.groups, network)
         trained = [parameter for group in self.groups for parameter in group["params"]]
         self.average = WeightAverage(trained) if validation.average else None
         self.checkpoints = Checkpoints(workspace, steps.options.save_steps, [network, steps.objective], self.average)
@@ -174,7 +193,7 @@ class StepTrainer(Trainer):
 
     def get_optimizer_cls_and_kwargs(self, args: TrainingArguments, model: Any = None) -> Any:  # type: ignore[override]
         kind, options = super().get_optimizer_cls_and_kwargs(args, model)
-        return kind, {**options, "params": self.groups}
+        return Muon if self.muon else kind, {**options, "params": self.groups}
 
     def training_step(self, model: Any, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Tensor:
         model.train()

@@ -22,6 +22,7 @@ _OWN_FILES = re.compile(
 # Format version 1 names these settings differently, and may have two kinds of augmentation that are no longer done.
 _RENAMED = {"hidden_size": "width", "num_hidden_layers": "depth"}
 _WITHDRAWN = ("rotate", "bpe_dropout")
+_UNSTATED = {"optimizer": "adamw"}  # what a run used if its recipe does not say
 
 
 class Workspace:
@@ -46,7 +47,7 @@ class Workspace:
 
     def recipe(self) -> dict[str, Any]:
         saved = json.loads((self.folder / _RECIPE).read_text())
-        return {_RENAMED.get(name, name): value for name, value in saved.items()}
+        return _UNSTATED | {_RENAMED.get(name, name): value for name, value in saved.items()}
 
     @property
     def has_progress(self) -> bool:
