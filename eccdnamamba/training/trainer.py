@@ -142,7 +142,7 @@ def _workers(steps: Steps) -> int:
 
 
 class StepTrainer(Trainer):
-    """AdamW or Muon, with linear warm-up and decay. The model's `classifier` has a peak rate of at least `head_rate`."""
+    """AdamW or Muon, with linear warm-up and decay. A `classifier` has a peak rate of at least `head_rate`."""
 
     def __init__(
         self,
