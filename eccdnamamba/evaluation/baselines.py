@@ -4,6 +4,7 @@ They are saved beside the model as plain numbers, so that `evaluate` can score t
 """
 
 import json
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from onnx.helper import get_attribute_value
-from skl2onnx import to_onnx
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 
@@ -56,6 +56,9 @@ def export_trees(fitted: Any, classes: int) -> list[dict[str, Any]]:
 
     A tree is five lists by node: feature, threshold, left child, right child and value.
     """
+    with warnings.catch_warnings(action="ignore"):  # about an imputer that it imports, and that is not used here
+        from skl2onnx import to_onnx
+
     example = np.zeros((1, fitted.n_features_in_), np.float32)
     (ensemble,) = (node for node in to_onnx(fitted, example).graph.node if node.op_type.startswith("TreeEnsemble"))
     arrays = {attribute.name: get_attribute_value(attribute) for attribute in ensemble.attribute}
