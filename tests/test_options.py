@@ -57,6 +57,8 @@ def test_a_repeated_flag_drops_no_input():
         ("finetune --train x --public", "--public has no effect without --push-to-hub"),
         ("pretrain x --model m --vocab-size 99", "--vocab-size has no effect with --model"),
         ("pretrain x --tokenizer t --vocab-size 99", "--vocab-size has no effect with --tokenizer"),
+        ("pretrain x --ramp 0.5", "--ramp has no effect without --structure or --folding"),
+        ("pretrain x --folding 3 --ramp 70", "--ramp must be above 0 and at most 1"),
         ("pretrain x --mask-rate 1", "--mask-rate must be between 0 and 1"),
         ("pretrain x --learning-rate nan", "--learning-rate must be a number"),
         ("motifs x --background y --positive a", "--positive has no effect without --model"),

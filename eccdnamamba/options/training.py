@@ -102,6 +102,11 @@ class PretrainOptions(TrainingOptions):
     mean_span: float = setting(3.0, "the mean number of tokens in a masked span", valid=at_least(1))
     structure: float | None = setting(None, "the weight of a loss on hairpins and composition; try 4", valid=POSITIVE)
     folding: float | None = setting(None, "the weight of a loss on folding energy; try 3", valid=POSITIVE)
+    ramp: float | None = setting(
+        None,
+        "the share of the run over which those two weights rise from 0",
+        valid=Range("above 0 and at most 1", lambda share: 0 < share <= 1),
+    )
     optimizer: Literal["adamw", "muon"] = setting("adamw", "muon learns more from each step; try it at a rate of 0.005")
     pooler: bool = option(False, "fit a pooler, whose embeddings keep short motifs; implied if --model has one")
     spelling: bool = setting(True, "add a term from each token's spelling to its embedding", flags=["--no-spelling"])
@@ -112,5 +117,6 @@ class PretrainOptions(TrainingOptions):
 
     def unused(self) -> dict[str, str]:
         unused = super().unused() | ({} if self.tokenizer is None else {"vocab_size": "with --tokenizer"})
+        unused |= {} if self.structure or self.folding else {"ramp": "without --structure or --folding"}
         by_model = ("preset", "width", "depth", "tokenizer", "vocab_size")
         return unused | ({} if self.model is None else dict.fromkeys(by_model, "with --model, which has its own"))

@@ -143,4 +143,5 @@ class Pretraining(Run):
         if not self.auxiliary:
             return MaskedTokens(masker)
         weights = {kind(tokenizer, self.circular): weight for kind, weight in self.auxiliary.items()}
-        return MaskedTokensWithAuxiliary(masker, weights, self.corpus("train"), self.config.hidden_size)
+        corpus, width = self.corpus("train"), self.config.hidden_size
+        return MaskedTokensWithAuxiliary(masker, weights, corpus, width, self.options.ramp)

@@ -53,7 +53,7 @@ class Steps(torch.utils.data.Dataset):
         indices = order[len(order) * place // self.per_epoch : len(order) * (place + 1) // self.per_epoch]
         rng = np.random.default_rng([self.options.seed, 1, step])
         rows = self.corpus.rows(indices.tolist(), rng.integers(self.corpus.strands, size=len(indices)).tolist())
-        examples = self.objective.examples(indices, rows, rng)
+        examples = self.objective.examples(indices, rows, rng, step / len(self))
 
         # The processes' gradients are averaged, hence the factor. One with no share still takes part, with weight 0.
         weights = np.array(examples.counts) * runtime.world_size / max(1, sum(examples.counts))

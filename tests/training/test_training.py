@@ -110,7 +110,11 @@ def test_the_token_budget_and_recomputation_change_no_weight(tmp_path, labelled_
 
 @pytest.mark.parametrize(
     ("command", "extra"),
-    [("pretrain", {"topology": "wrap"}), ("pretrain", {"structure": 4, "optimizer": "muon"}), ("finetune", {})],
+    [
+        ("pretrain", {"topology": "wrap"}),
+        ("pretrain", {"structure": 4, "ramp": 0.9, "optimizer": "muon"}),
+        ("finetune", {}),
+    ],
 )
 @pytest.mark.slow
 def test_an_interrupted_run_resumes_to_the_same_weights(

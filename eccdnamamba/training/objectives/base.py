@@ -27,5 +27,8 @@ class Objective(nn.Module, ABC):
     slow_examples = False  # whether one thread would make them too slowly to keep a GPU busy
 
     @abstractmethod
-    def examples(self, indices: np.ndarray, rows: Rows, rng: np.random.Generator) -> Examples:
-        """The examples of a step's circles, from their places in the corpus and their tokens."""
+    def examples(self, indices: np.ndarray, rows: Rows, rng: np.random.Generator, progress: float) -> Examples:
+        """The examples of a step's circles, from their places in the corpus and their tokens.
+
+        `progress` is the share of the run's steps that came before this one.
+        """

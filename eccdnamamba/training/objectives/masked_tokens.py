@@ -20,7 +20,7 @@ class MaskedTokens(Objective):
         super().__init__()
         self.masker = masker
 
-    def examples(self, indices: np.ndarray, rows: Rows, rng: np.random.Generator) -> Examples:
+    def examples(self, indices: np.ndarray, rows: Rows, rng: np.random.Generator, progress: float) -> Examples:
         masked = self.masker.spans(np.concatenate(rows, dtype=np.int64), rng)
         inputs, labels = (_split_like(rows, joined) for joined in masked)
         return Examples(inputs, {"masked_ids": labels}, [int((row != IGNORED).sum()) for row in labels])

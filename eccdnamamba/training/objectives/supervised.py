@@ -17,7 +17,7 @@ class Supervised(Objective):
         super().__init__()
         self.targets = targets
 
-    def examples(self, indices: np.ndarray, rows: Rows, rng: np.random.Generator) -> Examples:
+    def examples(self, indices: np.ndarray, rows: Rows, rng: np.random.Generator, progress: float) -> Examples:
         return Examples(rows, {"targets": list(self.targets[indices, None])}, [1] * len(rows))
 
     def forward(self, model: nn.Module, input_ids: Tensor, position_ids: Tensor, targets: Tensor) -> Tensor:
