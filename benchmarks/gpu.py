@@ -6,7 +6,7 @@
 2. Tokens a second and peak memory, beside the authors' recipe: the same kernels on random batches of 6 padded rows.
 
 Exits with 1 if a check fails. `--device cpu --presets tiny` is a dry run of the script itself.
-To pre-train on the GPU afterwards, run recipes/one_run.py.
+To pre-train on the GPU afterwards, run recipes/bundled.py.
 """
 
 import argparse

@@ -44,7 +44,11 @@ def assert_same_run(folder, expected_folder):
 
 
 @pytest.mark.parametrize(
-    ("launcher", "extra"), [("torchrun", {"topology": "wrap"}), ("accelerate", {"structure": 4, "folding": 3})]
+    ("launcher", "extra"),
+    [
+        ("torchrun", {"topology": "wrap"}),
+        ("accelerate", {"structure": 4, "folding": 3, "ramp": 0.5, "optimizer": "muon"}),
+    ],
 )
 def test_two_ranks_pretrain_as_one(launcher, extra, tmp_path, labelled_table):
     options = {
