@@ -36,15 +36,17 @@ def embedded(vectors: np.ndarray, owners: np.ndarray, samples: int) -> Embedded:
     """A distance is that between two samples' mean standardised embeddings, per dimension.
 
     The part that is due to drawing a few circles is subtracted, or a small sample would seem far from every other.
+    The map is not standardised: a pooler's dimensions are uncorrelated, so no axis would then stand out from the noise.
     """
-    standard = (vectors - vectors.mean(0, dtype=float)) / vectors.std(0, dtype=float).clip(1e-9)
-    variances, axes = (part[..., ::-1][..., :2] for part in np.linalg.eigh(standard.T @ standard / len(standard)))
+    centred, deviations = vectors - vectors.mean(0, dtype=float), vectors.std(0, dtype=float).clip(1e-9)
+    variances, axes = (part[..., ::-1][..., :2] for part in np.linalg.eigh(centred.T @ centred / len(centred)))
+    standard = centred / deviations
     means, noise = np.full((samples, standard.shape[1]), np.nan), np.full(samples, np.nan)
     for sample in np.flatnonzero(np.bincount(owners) > 1):
         own = standard[owners == sample]
         means[sample], noise[sample] = own.mean(0), own.var(0, ddof=1).mean() / len(own)
     squares = np.array([np.mean((means - mean) ** 2, axis=1) for mean in means]) - noise - noise[:, None]
-    return Embedded(standard @ axes, owners, variances / standard.shape[1], np.sqrt(squares.clip(0)))
+    return Embedded(centred @ axes, owners, variances / (deviations @ deviations), np.sqrt(squares.clip(0)))
 
 
 def group_tests(

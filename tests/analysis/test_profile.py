@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import mannwhitneyu
+from sklearn.decomposition import PCA
 from support import random_dna
 
 import eccdnamamba
@@ -42,6 +43,16 @@ def test_a_small_sample_is_not_far_from_the_others_by_its_size_alone():
         and distances[0, 3] == pytest.approx(0.5, abs=0.05)
         and np.isnan(distances[4]).all()
     )
+
+
+def test_the_map_shows_the_main_differences_when_dimensions_are_uncorrelated():
+    owners = np.repeat([0, 1], 200)
+    vectors = np.random.default_rng(0).normal(size=(400, 128)) * np.r_[1, 2, np.ones(126)]
+    vectors[:, 0] += 10 * owners
+    result, expected = embedded(vectors, owners, 2), PCA(2, svd_solver="full").fit(vectors)
+    assert abs(np.corrcoef(result.points[:, 0], owners)[0, 1]) > 0.95
+    assert abs(result.points) == pytest.approx(abs(expected.transform(vectors)))
+    assert result.explained == pytest.approx(expected.explained_variance_ratio_)
 
 
 def test_a_cohort(tiny_model):
