@@ -18,6 +18,7 @@ from blocks import stretches
 from eccdnamamba import Circle, pretrain, read_circles
 from eccdnamamba.inference.checkpoint import BUNDLED
 from eccdnamamba.io import reverse_complement
+from eccdnamamba.option_base import flag
 
 SETTINGS: dict[str, Any] = {
     "width": 128,
@@ -71,7 +72,7 @@ def main() -> None:
     parser.add_argument("--genome", type=Path, required=True)
     parser.add_argument("-o", "--output", type=Path, required=True)
     for name, value in SETTINGS.items():
-        parser.add_argument(f"--{name.replace('_', '-')}", type=type(value), default=value, help=f"default: {value}")
+        parser.add_argument(flag(name), type=type(value), default=value, help=f"default: {value}")
     settings = vars(parser.parse_args())
     data, genome = settings.pop("data"), settings.pop("genome")
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X")
